@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from artbench.storage import cache_folder
+from artbench.base.home import cache_folder
 
 COMPUTED = ("pixels", "features", "digests", "models", "reproductions")
 DOWNLOADS = "downloads"

@@ -12,10 +12,10 @@ from pathlib import Path
 from measuring import print_header, print_row
 
 from artbench import build_leaderboard
-from artbench.protocol import OFFICIAL_FRACTIONS
+from artbench.protocol.recipes import OFFICIAL_FRACTIONS
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from website.simulated import SimulatedTask, write_rules
+from board.site.simulated import SimulatedTask, write_rules
 
 
 def main(counts: list[int]) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from measuring import ARTBENCH, measure, print_header, print_row, write_crops
 
-from artbench.data.images import decode
-from artbench.data.parallel import chunks, in_parallel
+from artbench.base.parallel import chunks, in_parallel
+from artbench.images.decoding import decode
 from artbench.runner.job import prepare_job
 from artbench.runner.plan import RunOptions, make_plan
 from artbench.training.devices import choose_device

@@ -21,8 +21,8 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from sources.servers import Server
-from sources.standins import picture, serve_rijks, serve_wikiart, task_file, wikiart_shards
+from fetch.servers import Server
+from tasks.sources.standins import picture, serve_rijks, serve_wikiart, task_file, wikiart_shards
 
 CASES = ("wikiart", "shard", "rijks")
 FIRST_SHARD_ROWS = 1132

@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from support import TINY, write_class_folders
 
+pytest_plugins = ["fetch.fixtures", "plugins.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -9,12 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from artbench.authoring.targets import Target, find_targets
-from artbench.contract import OPTIMIZED_REGIMES, ModelSpec, OptimizerSpec
-from artbench.errors import ArtbenchError
-from artbench.progress import progress
-from artbench.protocol import DEFAULT_OPTIMIZER, RECIPES, official_recipe
-from artbench.registry import Found, blamed_on, find_optimizer, installed_plugins, name_clash
-from artbench.runner.weights import fetch_weights
+from artbench.base.errors import ArtbenchError
+from artbench.base.progress import progress
+from artbench.plugins.contract import OPTIMIZED_REGIMES, ModelSpec, OptimizerSpec
+from artbench.plugins.registry import Found, blamed_on, find_optimizer, installed_plugins, name_clash
+from artbench.plugins.weights import fetch_weights
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, RECIPES, official_recipe
 
 if TYPE_CHECKING:
     from artbench.training.devices import Device

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from artbench.errors import ArtbenchError
-from artbench.storage import write_atomically
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import write_atomically
+from artbench.base.overwriting import require_replaceable
 
 TEMPLATES = Path(__file__).with_name("template")
 PLACES = {
@@ -46,13 +47,9 @@ def new_plugin(name: str, *, out: str | os.PathLike[str] | None = None) -> NewPl
     if words["module"] in RESERVED_MODULES:
         raise ArtbenchError(f"The name {name!r} belongs to artbench itself.", "Choose another.")
     folder = Path(name if out is None else out).expanduser()
-    if folder.is_file():
-        raise ArtbenchError(f"{folder} is a file, and a package needs a folder.", "Give a new folder with --out.")
     files = {Template(place).substitute(words): template for template, place in PLACES.items()}
-    if taken := [file for file in files if os.path.lexists(folder / file)]:
-        raise ArtbenchError(
-            f"{folder / taken[0]} exists already.", "Give a new folder with --out. Nothing was written."
-        )
+    require_replaceable([folder], is_earlier_output=Path.is_dir)
+    require_replaceable(folder / file for file in files)
     for file, template in files.items():
         text = (TEMPLATES / f"{template}.in").read_text(encoding="utf-8")
         write_atomically(folder / file, Template(text).substitute(words))

@@ -1,14 +1,16 @@
 """What the argument of `artbench plugin check` stands for."""
 
 import sys
-import tomllib
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from artbench.contract import ENTRY_POINT_GROUP, ModelSpec, OptimizerSpec
-from artbench.errors import ArtbenchError, unknown_name
-from artbench.registry import Found, Plugin, installed_plugins, offered, plugins_for
+from pydantic import AliasPath, BaseModel, Field
+
+from artbench.base.errors import ArtbenchError, unknown_name
+from artbench.base.files import read_toml
+from artbench.plugins.contract import ENTRY_POINT_GROUP, ModelSpec, OptimizerSpec
+from artbench.plugins.registry import Found, Plugin, installed_plugins, offered, plugins_for
 
 Specs = tuple[list[Found[ModelSpec]], list[Found[OptimizerSpec]]]
 
@@ -63,21 +65,22 @@ def find_targets(reference: str | None) -> list[Target]:
     return targets
 
 
+class _Project(BaseModel):
+    """What matters of a pyproject.toml."""
+
+    name: str = Field(validation_alias=AliasPath("project", "name"))
+    version: str | None = Field(None, validation_alias=AliasPath("project", "version"))
+    plugins: dict[str, str] = Field(
+        min_length=1, validation_alias=AliasPath("project", "entry-points", ENTRY_POINT_GROUP)
+    )
+
+
 def _in_folder(folder: Path) -> list[Plugin]:
     """The plugins of a package that need not be installed."""
-    file = folder / "pyproject.toml"
-    try:
-        project = tomllib.loads(file.read_text(encoding="utf-8-sig"))["project"]
-        package, entries = project["name"], project["entry-points"][ENTRY_POINT_GROUP]
-        if not (isinstance(entries, dict) and entries):
-            raise ValueError("it has no line such as mylab = 'artbench_mylab'")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ArtbenchError(
-            f"{file} is missing, or declares no plugin ({error}).",
-            f"It needs a [project.entry-points.{ENTRY_POINT_GROUP}] table, as `artbench plugin new` writes.",
-        ) from error
+    remedy = f"It needs a [project.entry-points.{ENTRY_POINT_GROUP}] table, as `artbench plugin new` writes."
+    project = read_toml(folder / "pyproject.toml", _Project, "project file of a plugin", remedy)
     sys.path[:0] = [str(root) for root in (folder / "src", folder) if str(root) not in sys.path]
     return [
-        Plugin(name, package, project.get("version"), EntryPoint(name, module, ENTRY_POINT_GROUP).load)
-        for name, module in entries.items()
+        Plugin(name, project.name, project.version, EntryPoint(name, module, ENTRY_POINT_GROUP).load)
+        for name, module in project.plugins.items()
     ]

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import PathLike
 from artbench.board.verification import check_one
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError
 from artbench.results.schema import Result
 from artbench.scoring.pairs import MARGIN, class_differences, paired_difference
 

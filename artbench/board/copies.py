@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import Predictions
 from artbench.results.schema import FoldRecord, Result
-from artbench.tasks import builtin_tasks
+from artbench.tasks.definition import builtin_tasks
 
 Tokens = NDArray[np.uint64]
 

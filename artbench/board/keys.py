@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError
 from artbench.board.statements import STATEMENT_NAMESPACE
-from artbench.errors import ArtbenchError
 from artbench.results.signing import RESULT_NAMESPACE, public_key_line, signing_key, signing_key_file
-from artbench.storage import digest_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,18 +9,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from artbench.base.digests import content_digest
+from artbench.base.errors import ArtbenchError, CheckFailed
+from artbench.base.files import PathLike
+from artbench.base.home import cache_folder
 from artbench.board.rules import key_identity
 from artbench.board.statements import Statement, agrees, claimed_accuracy, tolerance, write_statement
 from artbench.board.verification import check_one
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, CheckFailed
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.results.signing import signing_key
 from artbench.results.store import RESULT_FILE
 from artbench.runner.plan import Plan, RunOptions, chosen_folds, make_plan
-from artbench.storage import cache_folder, content_digest
-from artbench.tasks import builtin_tasks, official_task
+from artbench.tasks.definition import builtin_tasks, official_task
 
 if TYPE_CHECKING:
     from artbench.runner.job import Job
@@ -88,8 +89,8 @@ def reproduce(
 
     # Only now, so that a mistake is reported without the wait for torch.
     from artbench.runner.execution import finish, train_folds
-    from artbench.runner.folds import Workspace
     from artbench.runner.job import prepare_job, require_writable
+    from artbench.runner.workspace import Workspace
     from artbench.training.devices import choose_device
 
     chosen_device, key, digest = choose_device(device), signing_key(), content_digest(first.path / RESULT_FILE)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from artbench.errors import some_of
-from artbench.protocol import FOLDS
+from artbench.base.errors import some_of
+from artbench.protocol.folds import FOLDS
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.scoring.metrics import score
-from artbench.tasks import official_task
+from artbench.tasks.definition import official_task
 
 MAX_CLASSES = 20_000
 MAX_TEXT_LENGTH = 4_000

@@ -1,7 +1,7 @@
 """A verification in words: lines for the terminal, and a review comment in Markdown."""
 
+from artbench.base.text import percent, printable
 from artbench.board.verification import Verdict, Verification
-from artbench.text import percent, printable
 
 
 def verdict_line(verdict: Verdict) -> str:

@@ -1,18 +1,17 @@
 """What a board's maintainer decides: whose keys are listed or revoked, and which image files are the real ones."""
 
 import importlib.metadata
-import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import asyncssh
 from asyncssh.sshsig import SSHAllowedSignersEntry
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 import artbench
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, invalid_fields
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import PathLike, read_text, read_toml
 from artbench.results.schema import Digest, Record
 
 SIGNERS_FILE = "allowed_signers"
@@ -137,25 +136,9 @@ def _read_revoked(path: Path) -> frozenset[bytes]:
 
 
 def _read_accepted(path: Path) -> dict[str, AcceptedData]:
-    try:
-        return AcceptedFile.model_validate(tomllib.loads(_text(path))).tasks
-    except tomllib.TOMLDecodeError as error:
-        raise ArtbenchError(f"{path} is not valid TOML: {error}.", SEE_DOCS) from error
-    except ValidationError as error:
-        raise ArtbenchError(f"{path} is not a list of accepted data ({invalid_fields(error)}).", SEE_DOCS) from error
+    return read_toml(path, AcceptedFile, "list of accepted data", SEE_DOCS).tasks
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    lines = enumerate((line.strip() for line in _text(path).splitlines()), 1)
+    lines = enumerate(map(str.strip, read_text(path, "list of keys", MAX_LIST_BYTES).splitlines()), 1)
     return [(number, line) for number, line in lines if line and not line.startswith("#")]
-
-
-def _text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_LIST_BYTES:
-            raise ArtbenchError(f"{path} is over the limit of {MAX_LIST_BYTES:,} bytes.", "Check the path.")
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise ArtbenchError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise ArtbenchError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from artbench.board.rules import ACCEPTED_FILE, AcceptedData, Board
-from artbench.contract import ModelSpec, OptimizerSpec
-from artbench.registry import Spec, installed_plugins
+from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.registry import Spec, installed_plugins
 from artbench.results.official import unofficial_reasons
 from artbench.results.schema import FoldRecord, Result
-from artbench.tasks import builtin_tasks
+from artbench.tasks.definition import builtin_tasks
 
 
 def reasons_against(result: Result) -> list[str]:

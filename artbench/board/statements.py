@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 import asyncssh
 from pydantic import Field
 
-from artbench.errors import CheckFailed
+from artbench.base.digests import content_digest
+from artbench.base.errors import CheckFailed
+from artbench.base.files import write_atomically
 from artbench.results.schema import Digest, Record, Result, Share, Signer
 from artbench.results.signing import sign
 from artbench.results.store import RESULT_FILE, SavedResult, read_signed, signature_of
-from artbench.storage import content_digest, write_atomically
 
 STATEMENT_NAMESPACE = "artbench-reproduction"
 STATEMENTS_FOLDER = "reproductions"

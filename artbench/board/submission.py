@@ -4,16 +4,16 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from artbench.base.digests import content_digest
+from artbench.base.errors import ArtbenchError, CheckFailed
+from artbench.base.files import PathLike, write_atomically
+from artbench.base.text import slug
 from artbench.board.keys import signer_line
 from artbench.board.rules import RESULTS_FOLDER, SIGNERS_FILE, Board, repository_board_folder
 from artbench.board.statements import STATEMENT_NAMESPACE, read_statements
 from artbench.board.verification import Standing, check_entrants, check_one
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, CheckFailed
 from artbench.results.signing import RESULT_NAMESPACE
 from artbench.results.store import RESULT_FILE, SavedResult, find_results, write_folder
-from artbench.storage import content_digest, write_atomically
-from artbench.text import slug
 
 
 @dataclass(frozen=True, kw_only=True)

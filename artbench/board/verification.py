@@ -6,13 +6,13 @@ from itertools import permutations
 from pathlib import Path
 from typing import Literal
 
+from artbench.base.errors import ArtbenchError, CheckFailed, some_of
+from artbench.base.files import PathLike
 from artbench.board.copies import find_copies
 from artbench.board.rescoring import WRONG_ROWS, implausible_fields, inconsistencies
 from artbench.board.rules import RESULTS_FOLDER, Board, key_identity
 from artbench.board.standing import reasons_against, reasons_to_wait
 from artbench.board.statements import STATEMENT_NAMESPACE, Statement, read_statements
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, CheckFailed, some_of
 from artbench.results.predictions import Predictions
 from artbench.results.signing import RESULT_NAMESPACE
 from artbench.results.store import MAX_FILE_BYTES, RESTORE, SavedResult, find_results, load_result, signature_of

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 import artbench
+from artbench.base.errors import ArtbenchError
+from artbench.base.text import percent
 from artbench.cli import options, site
 from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
-from artbench.errors import ArtbenchError
-from artbench.text import percent
 
 if TYPE_CHECKING:
     from artbench.board.comparison import Comparison

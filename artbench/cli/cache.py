@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 import artbench
+from artbench.base.text import byte_size
 from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
-from artbench.text import byte_size
 
 if TYPE_CHECKING:
     from artbench.cache import CacheUsage

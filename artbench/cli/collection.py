@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import artbench
+from artbench.base.errors import some_of
+from artbench.base.text import duration, percent
 from artbench.cli import options
 from artbench.cli.output import print_line, print_table, report
-from artbench.errors import some_of
-from artbench.text import duration, percent
 
 if TYPE_CHECKING:
-    from artbench.collection.auditing import Audit
-    from artbench.collection.contest import Recommendation
-    from artbench.collection.importing import Imported
+    from artbench.collection.audit.command import Audit
+    from artbench.collection.importing.command import Imported
+    from artbench.collection.recommend.search import Recommendation
 
 app = Typer()
 
@@ -106,7 +106,7 @@ def recommend(
 
 
 def show_imported(imported: "Imported") -> None:
-    from artbench.collection.rows import REASONS
+    from artbench.collection.importing.rows import REASONS
 
     classes = list(imported.classes.items())
     print_line(

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import artbench
+from artbench.base.text import byte_size, percent
 from artbench.cli import options
 from artbench.cli.output import print_line, print_table, report
-from artbench.text import byte_size, percent
 
 if TYPE_CHECKING:
     from artbench.collection.calibration import ReviewRule
-    from artbench.collection.explaining import Explained
-    from artbench.collection.fitting import Fitted
-    from artbench.collection.predicting import Predicted
+    from artbench.collection.labelling.explain import Explained
+    from artbench.collection.labelling.fit import Fitted
+    from artbench.collection.labelling.predict import Predicted
 
 app = Typer()
 

@@ -9,7 +9,7 @@ from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
 
 if TYPE_CHECKING:
-    from artbench.catalogue import ModelEntry, OptimizerEntry, PluginEntry, TaskEntry
+    from artbench.listing import ModelEntry, OptimizerEntry, PluginEntry, TaskEntry
 
 app = Typer(name="list", help="List tasks, models, optimizers or plugins.", no_args_is_help=True)
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from artbench.base.errors import ArtbenchError
+from artbench.base.process import calm_garbage_collector
+from artbench.base.progress import say
 from artbench.cli import board, cache, collection, labelling, listing, plugins, running, sweeps, tasks
-from artbench.errors import ArtbenchError
-from artbench.process import calm_garbage_collector
-from artbench.progress import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (running, sweeps, listing, tasks, plugins, board, collection, labelling, cache):

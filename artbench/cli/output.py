@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from artbench.text import printable
+from artbench.base.text import printable
 
 Answer = TypeVar("Answer")
 

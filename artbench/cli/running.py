@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, Typer
 
 import artbench
+from artbench.base.text import byte_size, duration, percent
 from artbench.cli import options
 from artbench.cli.output import print_line, print_table, report
-from artbench.text import byte_size, duration, percent
 
 if TYPE_CHECKING:
     from artbench.results.store import SavedResult
-    from artbench.runner.estimate import DryRun
+    from artbench.runner.dry_run import DryRun
 
 app = Typer()
 

@@ -9,15 +9,15 @@ from typer import Argument, Exit, Option, Typer
 from typer.core import TyperCommand
 
 import artbench
+from artbench.base.errors import CheckFailed
+from artbench.base.text import percent
 from artbench.cli import options
 from artbench.cli.output import print_line, print_table, report
-from artbench.errors import CheckFailed
-from artbench.protocol import DEFAULT_OPTIMIZER
-from artbench.text import percent
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 
 if TYPE_CHECKING:
     from artbench.results.schema import Score
-    from artbench.sweeps.ledger import JobReport, SweepReport
+    from artbench.sweeps.jobs import JobReport, SweepReport
 
 app = Typer()
 

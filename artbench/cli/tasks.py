@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 import artbench
+from artbench.base.text import byte_size
 from artbench.cli.options import AsJson, Data, TaskArgument
 from artbench.cli.output import print_line, print_table, report
-from artbench.text import byte_size
 
 if TYPE_CHECKING:
-    from artbench.data.exporting import ExportedTask
-    from artbench.data.overview import TaskOverview
-    from artbench.data.preparing import PreparedTask
+    from artbench.tasks.export import ExportedTask
+    from artbench.tasks.prepare import PreparedTask
+    from artbench.tasks.show import TaskOverview
 
 app = Typer(name="task", help="Show, prepare or export a task.", no_args_is_help=True)
 

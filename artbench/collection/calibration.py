@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from artbench.data.table import Rows
-from artbench.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError
+from artbench.tasks.table import Rows
 
 Floats = NDArray[np.float64]
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from artbench.storage import atomic_file
-from artbench.text import percent
+from artbench.base.files import atomic_file
+from artbench.base.text import percent
 
 THUMBNAIL_SIDE = 160
 

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import PathLike
 from artbench.collection.calibration import probabilities
-from artbench.data.lookup import PathLike, TaskLike
-from artbench.data.table import Rows, Table
-from artbench.errors import ArtbenchError
-from artbench.protocol import FOLDS, OFFICIAL_SEED
-from artbench.registry import find_model
+from artbench.plugins.registry import find_model
+from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import OFFICIAL_SEED
 from artbench.results.predictions import Predictions, ranked_classes
 from artbench.runner.plan import Plan, RunOptions, make_plan
+from artbench.tasks.lookup import TaskLike
+from artbench.tasks.table import Rows, Table
 
 if TYPE_CHECKING:
     from artbench.training.learner import Learner

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from artbench.protocol import FOLDS, OFFICIAL_FRACTIONS, OFFICIAL_SEED, PROTOCOL_VERSION, Recipe, official_recipe
+from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, PROTOCOL_VERSION, Recipe, official_recipe
 from artbench.results.schema import Result
-from artbench.tasks import official_task
+from artbench.tasks.definition import official_task
 
 
 def unofficial_reasons(result: Result) -> list[str]:

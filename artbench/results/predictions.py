@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from artbench.data.table import Rows, rows_digest
-from artbench.errors import CheckFailed
-from artbench.protocol import FOLDS
-from artbench.text import from_cell, to_cell
+from artbench.base.errors import CheckFailed
+from artbench.protocol.folds import FOLDS
+from artbench.sheets.writing import from_cell, to_cell
+from artbench.tasks.table import Rows, rows_digest
 
 COLUMNS = ["id", "group", "fold", "label", "predicted", "confidence", "second", "third", "fourth", "fifth"]
 RANKS = 5

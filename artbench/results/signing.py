@@ -8,8 +8,10 @@ from pathlib import Path
 
 import asyncssh
 
-from artbench.errors import ArtbenchError
-from artbench.storage import config_folder, locked, write_atomically
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import write_atomically
+from artbench.base.home import config_folder
+from artbench.base.locks import locked
 
 RESULT_NAMESPACE = "artbench-result"
 KEY_VARIABLE = "ARTBENCH_SIGNING_KEY"

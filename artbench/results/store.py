@@ -10,11 +10,12 @@ from typing import TypeVar
 import asyncssh
 from pydantic import Field, ValidationError
 
-from artbench.errors import ArtbenchError, CheckFailed, invalid_fields
+from artbench.base.digests import content_digest
+from artbench.base.errors import ArtbenchError, CheckFailed, invalid_fields
+from artbench.base.files import write_atomically, writing
 from artbench.results.predictions import Predictions, unpack_predictions
 from artbench.results.schema import Record, Result
 from artbench.results.signing import RESULT_NAMESPACE, sign, signed_by
-from artbench.storage import content_digest, write_atomically, writing
 
 RESULT_FILE = "result.json"
 SIGNATURE_FILE = "result.json.sig"

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import asyncssh
 
-from artbench.errors import ArtbenchError
-from artbench.progress import progress, say
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import writing
+from artbench.base.locks import Busy, locked
+from artbench.base.progress import progress, say
 from artbench.results.store import SavedResult, load_result
-from artbench.runner.folds import Workspace, train_fold
 from artbench.runner.job import Job
-from artbench.runner.report import write_result
-from artbench.storage import Busy, locked, writing
+from artbench.runner.result import write_result
+from artbench.runner.workspace import Workspace, train_fold
 from artbench.training.devices import Device
 from artbench.training.learner import Learner
 

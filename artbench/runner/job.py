@@ -4,14 +4,15 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from artbench.data.loading import TaskData, list_task, load_task
-from artbench.errors import ArtbenchError
-from artbench.protocol import PROTOCOL_VERSION
+from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import writing
+from artbench.base.text import slug
+from artbench.plugins.weights import fetch_weights
+from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.runner.plan import Plan
-from artbench.runner.weights import fetch_weights
-from artbench.storage import digest_of, writing
-from artbench.tasks import official_task
-from artbench.text import slug
+from artbench.tasks.definition import official_task
+from artbench.tasks.loading import TaskData, list_task, load_task
 from artbench.training.devices import Device
 from artbench.training.identity import Identity, identify
 from artbench.training.learner import Learner

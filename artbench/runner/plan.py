@@ -8,13 +8,15 @@ from numbers import Real
 from pathlib import Path
 from typing import cast
 
-from artbench.contract import ModelSpec, OptimizerSpec
-from artbench.data.files import portable_name
-from artbench.data.lookup import PathLike, TaskLike, open_task
-from artbench.data.samples import Task
-from artbench.errors import ArtbenchError, unknown_name
-from artbench.protocol import DEFAULT_OPTIMIZER, FOLDS, OFFICIAL_SEED, RECIPES, Recipe, official_recipe
-from artbench.registry import Found, find_model, find_optimizer
+from artbench.base.errors import ArtbenchError, unknown_name
+from artbench.base.files import PathLike
+from artbench.base.folders import portable_name
+from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.registry import Found, find_model, find_optimizer
+from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES, Recipe, official_recipe
+from artbench.tasks.lookup import TaskLike, open_task
+from artbench.tasks.samples import Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from artbench.data.table import Rows
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Metrics, Score
 from artbench.scoring.resampling import resampled_counts
+from artbench.tasks.table import Rows
 
 Floats = NDArray[np.float64]
 

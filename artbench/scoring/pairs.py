@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from artbench.errors import CheckFailed
+from artbench.base.errors import CheckFailed
 from artbench.results.predictions import Predictions
 
 ERROR_RATE = 0.05

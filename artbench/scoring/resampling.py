@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from artbench.data.table import Rows
+from artbench.tasks.table import Rows
 
 RESAMPLES = 1000
 # Resamples are made in blocks of about this many numbers, which bounds memory on large tasks.

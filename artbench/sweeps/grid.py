@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, invalid_fields, unknown_name
-from artbench.protocol import DEFAULT_OPTIMIZER, FOLDS, OFFICIAL_SEED, RECIPES
+from artbench.base.errors import ArtbenchError, invalid_fields, unknown_name
+from artbench.base.files import PathLike, read_toml
+from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
 from artbench.runner.plan import RunOptions
-from artbench.storage import read_toml
-from artbench.tasks import Section, builtin_tasks
+from artbench.tasks.definition import Section, builtin_tasks
 
 MAX_JOBS = 10_000
 PAPERS = Path(__file__).with_name("papers")
@@ -98,10 +98,7 @@ def _read(study: str) -> list[dict[str, Any]]:
     path = papers.get(study, Path(study).expanduser())
     if path.suffix.lower() != ".toml" and not path.is_file():
         raise unknown_name("sweep", study, papers, f"Give a .toml file, or one of {', '.join(papers)}.")
-    try:
-        file = SweepFile.model_validate(read_toml(path, "sweep file", SEE_DOCS))
-    except ValidationError as error:
-        raise ArtbenchError(f"{path} is not a valid sweep file ({invalid_fields(error)}).", SEE_DOCS) from error
+    file = read_toml(path, SweepFile, "sweep file", SEE_DOCS)
     return [_from_folder(file.given | grid.given, path.parent) for grid in file.grid or [Grid()]]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
-from artbench.data.parallel import usable_cores
+from artbench.base.parallel import usable_cores
 from artbench.sweeps import steps
-from artbench.sweeps.desk import attending, take_stock
-from artbench.sweeps.ledger import Entry, Failure
+from artbench.sweeps.jobs import Entry, Failure
+from artbench.sweeps.tracking import attending, take_stock
 from artbench.sweeps.workers import Worker
 
 

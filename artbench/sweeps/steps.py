@@ -11,22 +11,24 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from artbench.data.loading import TaskData, load_task
-from artbench.data.lookup import open_task
-from artbench.data.pixels import pixel_store
-from artbench.data.samples import ImageFiles, Task
-from artbench.errors import ArtbenchError
-from artbench.registry import find_model, find_optimizer
+from artbench.base.errors import ArtbenchError
+from artbench.base.home import cache_folder
+from artbench.base.locks import Busy
+from artbench.images.pixel_cache import pixel_store
+from artbench.images.sets import ImageFiles
+from artbench.plugins.registry import find_model, find_optimizer
 from artbench.results.signing import signing_key
 from artbench.results.store import SavedResult
 from artbench.runner.plan import Plan, RunOptions, make_plan
-from artbench.storage import Busy, cache_folder
-from artbench.sweeps.ledger import JobReport, Ticket
+from artbench.sweeps.jobs import JobReport, Ticket
+from artbench.tasks.loading import TaskData, load_task
+from artbench.tasks.lookup import open_task
+from artbench.tasks.samples import Task
 
 if TYPE_CHECKING:
     from artbench.runner.execution import FoldTrainer
-    from artbench.runner.folds import Workspace
     from artbench.runner.job import Job
+    from artbench.runner.workspace import Workspace
 
 Loaded = TypeVar("Loaded")
 
@@ -132,7 +134,7 @@ def _load(plan: Plan) -> tuple[TaskData, bytes]:
 
 
 def _workspace(ticket: Ticket) -> "Workspace":
-    from artbench.runner.folds import Workspace
+    from artbench.runner.workspace import Workspace
 
     return Workspace(ticket.out, ticket.name)
 

@@ -16,9 +16,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar, cast
 
-from artbench.process import calm_garbage_collector
-from artbench.progress import divert_progress, say
-from artbench.sweeps.ledger import LOG_LINES, Failure
+from artbench.base.process import calm_garbage_collector
+from artbench.base.progress import divert_progress, say
+from artbench.sweeps.jobs import LOG_LINES, Failure
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

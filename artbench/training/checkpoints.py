@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from artbench.progress import say
-from artbench.storage import atomic_file
+from artbench.base.files import atomic_file
+from artbench.base.progress import say
 
 FORMAT = 1
 MIN_SECONDS_APART, MAX_SECONDS_APART = 60.0, 600.0

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from artbench.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -9,17 +9,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from artbench.data.parallel import chunks
-from artbench.data.pixels import pixel_key, pixel_store
-from artbench.data.row_store import ROWS_PER_SHARD, RowStore
-from artbench.errors import ArtbenchError
-from artbench.progress import progress
-from artbench.storage import cache_folder, digest_of, locked
+from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError
+from artbench.base.home import cache_folder
+from artbench.base.locks import locked
+from artbench.base.parallel import chunks
+from artbench.base.progress import progress
+from artbench.base.row_store import ROWS_PER_SHARD, RowStore
+from artbench.images.pixel_cache import pixel_key, pixel_store
 from artbench.training.devices import CPU, Device
-from artbench.training.folding import fold_batch_norms
 from artbench.training.identity import Identity
 from artbench.training.inputs import Normaliser
 from artbench.training.networks import Blueprint, PlacedEncoder
+from artbench.training.speedups.batch_norm import fold_batch_norms
 
 FEATURE_FORMAT = 1
 # On a CPU, a small batch keeps the feature maps in the processor's cache.

@@ -2,15 +2,17 @@
 
 import hashlib
 import importlib.metadata
-import json
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
 
-from artbench.contract import Backbone
-from artbench.registry import Plugin
-from artbench.storage import cache_folder, digest_of, locked, recall, remembered_digest, write_atomically
+from artbench.base.digests import digest_of
+from artbench.base.home import cache_folder
+from artbench.base.locks import locked
+from artbench.base.memos import read_memo, remembered_digest, write_memo
+from artbench.plugins.contract import Backbone
+from artbench.plugins.registry import Plugin
 from artbench.training.devices import CPU
 from artbench.training.networks import Blueprint
 
@@ -38,10 +40,10 @@ def identify(blueprint: Blueprint, plugin: Plugin) -> Identity:
     spec = blueprint.spec
     key = digest_of([known, spec.summary, [spec.weights.source, spec.weights.revision] if spec.weights else spec.name])
     memo = cache_folder() / "models" / f"{key}.json"
-    if remembered := recall(memo):
+    if remembered := read_memo(memo):
         return Identity(**remembered)
     identity = _identity(_tried(blueprint)[0], key, file_digest)
-    write_atomically(memo, json.dumps(asdict(identity)))
+    write_memo(memo, asdict(identity))
     return identity
 
 
@@ -86,10 +88,10 @@ def _behaviour_key(description: str, features: list[float]) -> str:
                 return key
         return None
 
-    if key := match(recall(file) or {}):
+    if key := match(read_memo(file) or {}):
         return key
     with locked(file.with_suffix(".lock")):
-        answers = recall(file) or {}
+        answers = read_memo(file) or {}
         key = match(answers) or digest_of([description, features])
-        write_atomically(file, json.dumps({key: features} | answers))
+        write_memo(file, {key: features} | answers)
     return key

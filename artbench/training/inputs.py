@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from artbench.contract import Preprocessing
-from artbench.data.row_store import RowStore
-from artbench.protocol import Recipe
+from artbench.base.row_store import RowStore
+from artbench.plugins.contract import Preprocessing
+from artbench.protocol.recipes import Recipe
 from artbench.training.devices import Device
 
 

@@ -11,13 +11,13 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from artbench.contract import OptimizerSpec
-from artbench.data.pixels import pixel_store
-from artbench.data.table import Rows
-from artbench.progress import progress
-from artbench.protocol import Recipe
-from artbench.registry import blamed_on
+from artbench.base.progress import progress
+from artbench.images.pixel_cache import pixel_store
+from artbench.plugins.contract import OptimizerSpec
+from artbench.plugins.registry import blamed_on
+from artbench.protocol.recipes import Recipe
 from artbench.results.schema import Trial
+from artbench.tasks.table import Rows
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features

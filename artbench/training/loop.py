@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from artbench.contract import OptimizerSpec
-from artbench.data.table import Rows
-from artbench.errors import Diverged
-from artbench.progress import Bar, say
-from artbench.protocol import Recipe
-from artbench.registry import blamed_on
-from artbench.storage import digest_of
+from artbench.base.digests import digest_of
+from artbench.base.errors import Diverged
+from artbench.base.progress import Bar, say
+from artbench.plugins.contract import OptimizerSpec
+from artbench.plugins.registry import blamed_on
+from artbench.protocol.recipes import Recipe
+from artbench.tasks.table import Rows
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.inputs import Inputs, augment, draw_transforms

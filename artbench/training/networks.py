@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from artbench.contract import Backbone, BuildRequest, ModelSpec
-from artbench.errors import ArtbenchError
-from artbench.registry import blamed_on
+from artbench.base.errors import ArtbenchError
+from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
+from artbench.plugins.registry import blamed_on
 from artbench.training.devices import CPU, Device
-from artbench.training.kernels import fast_kernels
+from artbench.training.speedups.onednn import fast_kernels
 
 CHECK_PLUGIN = "If it is your plugin, `artbench plugin check` says what to change."
 

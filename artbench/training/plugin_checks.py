@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from artbench.contract import OptimizerSpec
-from artbench.errors import ArtbenchError, some_of
-from artbench.progress import progress
-from artbench.protocol import Recipe
+from artbench.base.errors import ArtbenchError, some_of
+from artbench.base.progress import progress
+from artbench.plugins.contract import OptimizerSpec
+from artbench.protocol.recipes import Recipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
-from artbench.training.fitted import encoder_arrays, restore_backbone
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.loop import History, Lesson, Training
 from artbench.training.networks import Blueprint, classifier
+from artbench.training.saved_classifier import encoder_arrays, restore_backbone
 
 CLASSES = 2
 # A share of the features' size. Rounding stays far below it.

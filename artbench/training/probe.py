@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.nn import functional
 
-from artbench.data.table import Rows
 from artbench.results.schema import Trial
+from artbench.tasks.table import Rows
 from artbench.training.loop import Lesson
 
 MAX_ITERATIONS = 1000

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from artbench.contract import Saliency
+from artbench.plugins.contract import Saliency
 
 Heat = NDArray[np.float32]
 

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from artbench.base.errors import ArtbenchError, CheckFailed
+from artbench.base.files import PathLike
 from artbench.board.rules import RESULTS_FOLDER, SIGNERS_FILE, Board, repository_board_folder
-from artbench.board.site.folder import MANIFEST, write_site
+from artbench.board.site.folder import FILE_LIST, write_site
 from artbench.board.site.pages import site_files
 from artbench.board.site.rows import entries_of
 from artbench.board.site.tables import task_boards
 from artbench.board.verification import check_results
-from artbench.data.lookup import PathLike
-from artbench.errors import ArtbenchError, CheckFailed
 from artbench.results.store import find_results
 
 
@@ -74,4 +74,4 @@ def _result_folders(source: Path, site: Path) -> list[Path]:
 
 def _is_copy(folder: Path, source: Path) -> bool:
     site = folder.parent.parent
-    return site.is_relative_to(source) and (site / MANIFEST).is_file() and (folder / "index.html").is_file()
+    return site.is_relative_to(source) and (site / FILE_LIST).is_file() and (folder / "index.html").is_file()

@@ -1,15 +1,14 @@
 """The board's rows as CSV, JSON and LaTeX."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from artbench.base.text import printable
 from artbench.board.site.rows import Entry, Reported
 from artbench.board.site.tables import Table, TaskBoard, Track
-from artbench.text import printable, to_cell
+from artbench.sheets.writing import csv_bytes
 
 FORMAT_VERSION = 1
 COLUMNS = (
@@ -93,13 +92,9 @@ def _csv(records: Sequence[Mapping[str, object]]) -> bytes:
             value = "; ".join(value)
         if isinstance(value, float):
             return round(value, 6)
-        return to_cell(printable(value)) if isinstance(value, str) else value
+        return printable(value) if isinstance(value, str) else value
 
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
-    writer.writeheader()
-    writer.writerows({name: cell(value) for name, value in record.items()} for record in records)
-    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents
+    return csv_bytes(COLUMNS, ([cell(record.get(name)) for name in COLUMNS] for record in records))
 
 
 def _latex(text: str) -> str:

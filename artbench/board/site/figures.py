@@ -10,7 +10,7 @@ import numpy as np
 from artbench.board.site.charts import Axis, Plot, Series, extent, linear_axis, log_axis, share_axis
 from artbench.board.site.rows import Entry, Reported, Row
 from artbench.board.site.tables import TaskBoard, Track, first_runs, grouped
-from artbench.protocol import DEFAULT_OPTIMIZER
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 from artbench.results.published import published_recall
 from artbench.results.schema import Result
 

@@ -1,88 +1,44 @@
 """Writing the site into a folder that may hold an earlier build and a user's own files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from artbench.base.files import write_atomically, writing
+from artbench.base.overwriting import require_replaceable
 
-from artbench.errors import ArtbenchError, some_of
-from artbench.storage import content_digest, write_atomically, writing
-
-MANIFEST = ".artbench-site.json"
-
-
-class Manifest(BaseModel):
-    format_version: Literal[1] = 1
-    files: dict[str, str | None] = {}
-    """The digest of each file that a build wrote; None while one is writing it."""
+FILE_LIST = ".artbench-site.json"
 
 
 def write_site(out: Path, files: Mapping[str, bytes | Path]) -> None:
-    """Make `out` hold `files` (contents, or files to copy) and nothing else of an earlier build.
-
-    Only files that a build wrote, and that nobody has edited since, are ever replaced or removed.
-    """
-    earlier = _read_manifest(out).files
-    wanted = {name: content_digest(content) for name, content in files.items()}
-    names = sorted({*earlier, *wanted})
+    """Replace the files of an earlier build, and no others, by `files`: contents, or files to copy."""
+    require_replaceable([out], is_earlier_output=Path.is_dir)
     root = out.resolve()
-    found = {name: _state(root, name) for name in names}
-    changing = [name for name in names if found[name] != wanted.get(name)]
-
-    def is_ours(name: str) -> bool:
-        return name in earlier and found[name] != "other" and earlier[name] in (None, found[name])
-
-    if foreign := [out / name for name in changing if found[name] and not is_ours(name)]:
-        raise ArtbenchError(
-            f"The build would replace or remove files that it did not write, or that were edited: {some_of(foreign)}.",
-            "Move them away, or give another --out. Nothing was changed.",
-        )
-    # Claimed first, so that the next build can finish one that was interrupted.
-    _write_manifest(out, wanted | dict.fromkeys(changing))
+    # Only files that are found in the folder count, so the list cannot lead outside it.
+    earlier = {root / name for name in _listed_files(root)} & set(root.rglob("*"))
+    folders = {root / folder for name in files for folder in Path(name).parents}
+    require_replaceable(folders, is_earlier_output=lambda path: path.is_dir() and not path.is_symlink())
+    require_replaceable((root / name for name in files), is_earlier_output=earlier.__contains__)
+    # Listed first, so that the next build can finish one that was interrupted.
+    _list_files(root, [*files, *(file.relative_to(root).as_posix() for file in earlier)])
     with writing(out):
-        for name in changing:
-            file = out / name
-            file.unlink(missing_ok=True)
-            if name in files:
-                content = files[name]
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(content if isinstance(content, bytes) else content.read_bytes())
-            else:
-                with suppress(OSError):  # one that still holds something stays
-                    for folder in Path(name).parents[:-1]:
-                        (out / folder).rmdir()
-    _write_manifest(out, wanted)
+        for file in earlier:
+            file.unlink()
+            with suppress(OSError):  # a folder that still holds something stays
+                file.parent.rmdir()
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content if isinstance(content, bytes) else content.read_bytes())
+    _list_files(root, files)
 
 
-def _state(root: Path, name: str) -> str | None:
-    """A plain file's digest; None if the place is free; "other" for a folder, a link or a place outside `root`."""
-    file = root / name
-    if file.resolve() != file or not file.is_relative_to(root):
-        return "other"
+def _listed_files(root: Path) -> list[str]:
     try:
-        return content_digest(file)
-    except FileNotFoundError:
-        return None
-    except OSError:
-        return "other"
+        return [str(name) for name in json.loads((root / FILE_LIST).read_bytes())["files"]]
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return []
 
 
-def _read_manifest(out: Path) -> Manifest:
-    if out.exists() and not out.is_dir():
-        raise ArtbenchError(f"{out} is a file, and the site needs a folder.", "Give another --out.")
-    try:
-        return Manifest.model_validate_json((out / MANIFEST).read_bytes())
-    except FileNotFoundError:
-        return Manifest()
-    except ValidationError as error:
-        raise ArtbenchError(
-            f"{out / MANIFEST}, which lists the files of an earlier build, is damaged or from a later artbench.",
-            "Give another --out, or remove the old site yourself.",
-        ) from error
-
-
-def _write_manifest(out: Path, files: Mapping[str, str | None]) -> None:
-    write_atomically(out / MANIFEST, json.dumps(Manifest(files=dict(files)).model_dump(), indent=1, sort_keys=True))
+def _list_files(root: Path, names: Iterable[str]) -> None:
+    write_atomically(root / FILE_LIST, json.dumps({"files": sorted(set(names))}, indent=1))

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import jinja2
 
-from artbench import protocol
+from artbench.base.text import byte_size, percent, printable
 from artbench.board.site import figures
 from artbench.board.site.confusion import confusion_of
 from artbench.board.site.downloads import downloads
 from artbench.board.site.rows import SIZE_BANDS
 from artbench.board.site.tables import REGIME_TITLES, TaskBoard, cross_tables
+from artbench.protocol import recipes
 from artbench.results.published import published_papers
 from artbench.scoring import pairs
-from artbench.text import byte_size, percent, printable
 
 PACKAGE = "artbench_leaderboard"
 
@@ -32,7 +32,7 @@ def site_files(boards: Sequence[TaskBoard]) -> Iterator[tuple[str, bytes | Path]
     yield ".nojekyll", b""
     yield from ((f"static/{file.name}", file.read_bytes()) for file in (files(PACKAGE) / "static").iterdir())
     yield page("index.html", "index.html", boards=boards, cross_tables=cross_tables(boards))
-    yield page("method.html", "method.html", protocol=protocol, pairs=pairs, regime_titles=REGIME_TITLES)
+    yield page("method.html", "method.html", protocol=recipes, pairs=pairs, regime_titles=REGIME_TITLES)
     yield page("submitting.html", "submitting.html")
     yield from downloads("downloads/leaderboard", boards).items()
     for board in boards:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from artbench.base.digests import content_digest
+from artbench.base.text import slug
 from artbench.board.verification import Checked
-from artbench.protocol import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
 from artbench.results.published import Published
 from artbench.results.schema import Result
 from artbench.results.store import RESULT_FILE
-from artbench.storage import content_digest
-from artbench.text import slug
 
 NO_PRETRAINING = "None"
 FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybrid": "Hybrid"}

@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from artbench.base.digests import digest_of
+from artbench.base.text import slug
 from artbench.board.comparison import comparison_key
 from artbench.board.site.rows import AnyRow, Entry, Reported, reported_row
-from artbench.protocol import FOLDS
+from artbench.protocol.folds import FOLDS
 from artbench.results.published import SWEEPS, published_figures
 from artbench.scoring.pairs import tied_with_leader
-from artbench.storage import digest_of
-from artbench.tasks import TaskDefinition, builtin_tasks
-from artbench.text import slug
+from artbench.tasks.definition import TaskDefinition, builtin_tasks
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

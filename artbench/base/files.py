@@ -1,0 +1,94 @@
+"""Paths as users give them, reading their text and TOML files, and writing a file whole or not at all."""
+
+import os
+import time
+import tomllib
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from artbench.base.errors import ArtbenchError, invalid_fields
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+ABANDONED_AFTER_SECONDS = 24 * 3600
+MAX_TOML_BYTES = 16_000_000
+
+PathLike = str | os.PathLike[str]
+Locations = PathLike | Sequence[PathLike]
+Model = TypeVar("Model", bound="BaseModel")
+
+
+def listed(locations: Locations | None) -> list[PathLike]:
+    return [locations] if isinstance(locations, str | os.PathLike) else list(locations or ())
+
+
+def read_text(path: Path, kind: str, max_bytes: int) -> str:
+    """A user's UTF-8 file. `kind` names it in messages."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise ArtbenchError(f"{path} is over {max_bytes:,} bytes, too large for a {kind}.", "Check the path.")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise ArtbenchError(f"Cannot read the {kind} {path}: {error.strerror}.", "Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise ArtbenchError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def read_toml(path: Path, model: type[Model], kind: str, remedy: str, **defaults: object) -> Model:
+    """A user's TOML file, checked against `model`. `remedy` says where its format is described."""
+    from pydantic import ValidationError  # slow to import, and `--help` does without it
+
+    try:
+        return model.model_validate(defaults | tomllib.loads(read_text(path, kind, MAX_TOML_BYTES)))
+    except ValidationError as error:
+        raise ArtbenchError(f"{path} is not a valid {kind} ({invalid_fields(error)}).", remedy) from error
+    except (ValueError, RecursionError) as error:
+        raise ArtbenchError(
+            f"{path} is not valid TOML: {error}.", "Correct that line. A path with backslashes goes in 'single quotes'."
+        ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write at `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise ArtbenchError(
+            f"Cannot write {path}: {error.strerror or error}.",
+            "Free some space or choose a folder that you can write to (--out for results, ARTBENCH_HOME for the "
+            "cache), then repeat the command. Finished work is kept.",
+        ) from error
+
+
+@contextmanager
+def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A file that appears at `path` whole or not at all."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those that `atomic_file` left in a process that was killed."""
+    for draft in folder.glob(".*.tmp"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                draft.unlink()
+
+
+def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+    with atomic_file(path, mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)

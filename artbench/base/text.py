@@ -1,0 +1,28 @@
+"""Users' text, kept as text in terminals and paths; and figures, worded for people."""
+
+import re
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def slug(text: str) -> str:
+    """One harmless part of a file name. Different texts can share a slug, so pair it with a digest."""
+    return re.sub(r"[^a-z0-9_.]+", "-", text.lower())[:48].strip("-.") or "x"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def byte_size(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{0 if size >= 1e7 else 1}f} MB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

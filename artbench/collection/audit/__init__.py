@@ -1,0 +1,1 @@
+"""`artbench audit`: what is wrong with a task's images and labels."""

@@ -1,0 +1,177 @@
+"""`artbench audit`: what is wrong with a task's images and labels, as one HTML page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import PathLike
+from artbench.base.overwriting import require_replaceable
+from artbench.base.progress import say
+from artbench.base.row_store import RowStore
+from artbench.base.text import slug
+from artbench.collection.audit.label_check import LabelCheck, check_labels
+from artbench.collection.pages import thumbnail, write_page
+from artbench.collection.probing import probe_plan
+from artbench.images.near_copies import linked_sets, near_copies
+from artbench.images.pixel_cache import pixel_store
+from artbench.protocol.folds import FOLDS, held_out_parts
+from artbench.protocol.recipes import RECIPES
+from artbench.tasks.grouping import too_rare
+from artbench.tasks.loading import chosen_samples, examine_images, load_task
+from artbench.tasks.lookup import TaskLike
+from artbench.tasks.samples import Sample
+from artbench.tasks.table import MIN_GROUPS_PER_CLASS, Table
+
+DEFAULT_MODEL = "resnet18"
+PICTURE_SIZE = RECIPES["probe"].image_size
+REPORT_MARK = b"<title>Audit of "
+
+
+@dataclass(frozen=True, kw_only=True)
+class DamagedImage:
+    id: str
+    label: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duplicates:
+    """Images that show one picture."""
+
+    ids: list[str]
+    labels: list[str]
+    exact: bool
+    """All are the same byte for byte."""
+    labels_differ: bool
+    leaked: list[str]
+    """Those that some fold tests on after learning from another of them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassSize:
+    label: str
+    images: int
+    too_rare: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    task: str
+    report: Path
+    images: int
+    classes: list[ClassSize]
+    damaged: list[DamagedImage]
+    duplicates: list[Duplicates]
+    """Those with different labels first, then those that leak."""
+    leaked_images: int | None
+    why_no_folds: str | None
+    label_check: LabelCheck | None
+    why_no_label_check: str | None
+
+
+def audit(
+    task: TaskLike,
+    *,
+    out: PathLike | None = None,
+    model: PathLike = DEFAULT_MODEL,
+    labels: bool = True,
+    data: PathLike | None = None,
+    device: str | None = None,
+) -> Audit:
+    """Look for damaged files, copies, leaks, rare classes and, with `labels`, wrong labels. Changes no input."""
+    plan = probe_plan(task, model, data)
+    name = plan.task.definition.name
+    report = Path(f"{slug(name)}-audit.html" if out is None else out).expanduser()
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise ArtbenchError(f"The report is a web page, and {report} is not named as one.", "Try --out audit.html.")
+    require_replaceable([report], is_earlier_output=_is_report)
+    chosen_device = None
+    if labels:
+        from artbench.training.devices import choose_device  # torch is slow to import
+
+        chosen_device = choose_device(device)
+    listing = chosen_samples(plan.task)
+    samples, images = sorted(dict.fromkeys(listing.samples)), listing.open_images()
+    sizes = sorted({PICTURE_SIZE, plan.recipe.image_size if labels else PICTURE_SIZE})
+    digests, damaged = examine_images(images, [sample.id for sample in samples], sizes)
+    sound = [sample for sample in samples if sample.id not in damaged]
+    pixels = pixel_store(PICTURE_SIZE)
+    pictures = _pictures({sample.id: digests[sample.id] for sample in sound}, pixels)
+    table = why_no_folds = label_check = None
+    try:
+        table = load_task(plan.task, sizes, listing).table
+    except ArtbenchError as error:
+        why_no_folds = str(error)
+    why_no_label_check: str | None = "It was switched off."
+    if chosen_device:
+        try:
+            label_check, why_no_label_check = check_labels(plan, images, sound, digests, pictures, chosen_device), None
+        except ArtbenchError as error:
+            why_no_label_check = error.cause
+            say(f"Going on without the check of labels. {error.cause}")
+    duplicates = _duplicates(sound, pictures, digests, table)
+    rare = too_rare(samples, {sample.id: digests[sample.id] for sample in sound})
+    counts = Counter(sorted(sample.label for sample in samples))
+    findings = Audit(
+        task=name,
+        report=report,
+        images=len(samples),
+        classes=[ClassSize(label=label, images=count, too_rare=label in rare) for label, count in counts.most_common()],
+        damaged=[DamagedImage(id=s.id, label=s.label, reason=damaged[s.id].reason) for s in samples if s.id in damaged],
+        duplicates=duplicates,
+        leaked_images=None if table is None else sum(len(each.leaked) for each in duplicates),
+        why_no_folds=why_no_folds,
+        label_check=label_check,
+        why_no_label_check=why_no_label_check,
+    )
+
+    def picture(sample_id: str) -> str | None:
+        digest = digests.get(sample_id)
+        return thumbnail(pixels.read([digest])[0]) if digest and digest in pixels else None
+
+    write_page(report, "audit.html", audit=findings, picture=picture, min_per_class=MIN_GROUPS_PER_CLASS)
+    return findings
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return REPORT_MARK in file.read(1000)
+
+
+def _pictures(digests: Mapping[str, str], pixels: RowStore) -> dict[str, str]:
+    """For each image, a name that it shares with its copies, exact or near."""
+    keys = sorted(set(digests.values()))
+    numbers = dict(zip(keys, linked_sets(len(keys), near_copies(pixels, keys)), strict=True))
+    return {sample_id: str(numbers[digest]) for sample_id, digest in digests.items()}
+
+
+def _duplicates(
+    samples: Sequence[Sample], pictures: Mapping[str, str], digests: Mapping[str, str], table: Table | None
+) -> list[Duplicates]:
+    copies: defaultdict[str, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        copies[pictures[sample.id]].append(sample)
+    parts = dict(zip(table.ids, table.parts.tolist(), strict=True)) if table else {}
+    tested_together = [set(held_out_parts(table.split, fold)[0]) for fold in FOLDS] if table else []
+
+    def leaked(ids: Sequence[str]) -> list[str]:
+        spread = {parts.get(sample_id) for sample_id in ids}
+        exposed = {part for tested in tested_together if spread - tested for part in tested}
+        return [sample_id for sample_id in ids if parts.get(sample_id) in exposed]
+
+    found = [
+        Duplicates(
+            ids=[sample.id for sample in same],
+            labels=[sample.label for sample in same],
+            exact=len({digests[sample.id] for sample in same}) == 1,
+            labels_differ=len({sample.label for sample in same}) > 1,
+            leaked=leaked([sample.id for sample in same]),
+        )
+        for same in copies.values()
+        if len(same) > 1
+    ]
+    return sorted(found, key=lambda each: (not each.labels_differ, not each.leaked, each.ids))

@@ -1,0 +1,1 @@
+"""`artbench import`: a folder of photographs and a catalogue export become a task."""

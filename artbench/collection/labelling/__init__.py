@@ -1,0 +1,1 @@
+"""`artbench fit`, `predict` and `explain`."""

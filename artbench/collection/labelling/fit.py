@@ -1,0 +1,76 @@
+"""`artbench fit`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from artbench.base.files import PathLike
+from artbench.base.overwriting import require_replaceable
+from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
+from artbench.collection.labelling.model_file import Description, is_model_file
+from artbench.protocol.recipes import OFFICIAL_SEED
+from artbench.runner.plan import RunOptions, make_plan
+from artbench.tasks.lookup import TaskLike
+
+REPORTED_TARGETS = (0.8, 0.9, DEFAULT_TARGET, 0.99)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    path: Path
+    bytes: int
+    description: Description
+    examples: int
+    """How many catalogued images the file holds a thumbnail of."""
+    review: list[ReviewRule]
+
+
+def fit(
+    task: TaskLike,
+    model: PathLike,
+    out: PathLike,
+    *,
+    regime: str = "probe",
+    optimizer: PathLike | None = None,
+    data: PathLike | None = None,
+    device: str | None = None,
+    seed: int = OFFICIAL_SEED,
+    max_epochs: int | None = None,
+    lr: float | None = None,
+    batch_size: int | None = None,
+    weights: PathLike | None = None,
+    examples: bool = True,
+    overwrite: bool = False,
+) -> Fitted:
+    """Learn a task's labels, and write one model file for `predict` and `explain`."""
+    out = Path(out).expanduser()
+    require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
+    options = RunOptions(
+        task=task,
+        model=os.fspath(model),
+        regime=regime,
+        optimizer=None if optimizer is None else os.fspath(optimizer),
+        data=data,
+        seed=seed,
+        max_epochs=max_epochs,
+        lr=lr,
+        batch_size=batch_size,
+        weights=None if weights is None else Path(weights).expanduser(),
+    )
+    plan = make_plan(options)
+
+    # Only now, so that a mistake in the options is reported without the wait for torch.
+    from artbench.collection.labelling.model_training import train_model_file
+    from artbench.runner.job import prepare_job, require_writable
+    from artbench.training.devices import choose_device
+
+    chosen_device = choose_device(device)
+    require_writable(out.parent)
+    file = train_model_file(prepare_job(plan), out, chosen_device, examples)
+    return Fitted(
+        path=out,
+        bytes=out.stat().st_size,
+        description=file.description,
+        examples=len(file.arrays.get("examples.directions", ())),
+        review=[file.held_out.review_rule(target) for target in REPORTED_TARGETS],
+    )

@@ -1,0 +1,62 @@
+"""Finding the code for a model file's weights. The file may come from a stranger, so it cannot choose what runs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from os import fspath
+from typing import TYPE_CHECKING
+
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import PathLike
+from artbench.collection.labelling.model_file import ModelFile
+from artbench.plugins.contract import Backbone, ModelSpec
+from artbench.plugins.registry import find_model, installed_plugins
+
+if TYPE_CHECKING:
+    from artbench.training.networks import Blueprint
+
+# An architecture within timm itself: no Hub id, folder or Python file.
+TIMM_ARCHITECTURE = re.compile(r"timm:\w+(\.(?!py$)[\w-]+)?")
+
+
+def find_code(files: Sequence[ModelFile], given: Sequence[PathLike]) -> list[ModelSpec]:
+    """For each file, the model of its name among those that the user gave, or else among the installed ones."""
+    offered = {model.name: model.spec for model in (find_model(fspath(each)) for each in given)}
+    if len(files) == len(offered) == 1:  # whatever it is called by now: `restore` finds out if it is the same
+        return list(offered.values())
+    specs = []
+    for file in files:
+        name = file.description.model
+        if not (spec := offered.get(name) or _installed(name)):
+            raise ArtbenchError(
+                f"{file.path} was fitted with {name!r}, which no installed plugin lists, and a model file never runs "
+                "or fetches code by itself.",
+                "If you have that code and trust it, name it yourself with --model. Otherwise install its plugin.",
+            )
+        specs.append(spec)
+    return specs
+
+
+def _installed(name: str) -> ModelSpec | None:
+    if TIMM_ARCHITECTURE.fullmatch(name):
+        return find_model(name).spec
+    for plugin in installed_plugins():
+        if plugin.builtin or name.startswith(f"{plugin.name}/"):
+            for spec in plugin.specs(ModelSpec):
+                if plugin.full_name(spec.name) == name:
+                    return spec
+    return None
+
+
+def restore(file: ModelFile, spec: ModelSpec) -> tuple[Backbone, "Blueprint"]:
+    from artbench.training.networks import Blueprint
+    from artbench.training.saved_classifier import restore_backbone
+
+    description, details = file.description, file.description.model_details
+    # No weights are fetched, and the preprocessing is that of the fit, whatever the plugin declares today.
+    preprocessing = replace(spec.preprocessing, mean=details.mean, std=details.std)
+    blueprint = Blueprint.of(replace(spec, preprocessing=preprocessing), description.image_size, pretrained=False)
+    provider = details.provider
+    origin = f"{provider.package} {provider.version}" if provider.package else provider.plugin
+    remedy = f"Use the code that {file.path} was fitted with ({origin}), or fit it again."
+    return restore_backbone(blueprint, file.arrays, remedy), blueprint

@@ -1,0 +1,100 @@
+"""The file that `fit` writes: safetensors, with a JSON description. It holds data alone and stands on its own.
+
+Released files must keep opening, so the description grows only by fields with defaults.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+
+from artbench.base.errors import ArtbenchError, invalid_fields
+from artbench.base.files import PathLike, write_atomically
+from artbench.collection.calibration import HeldOut
+from artbench.results.schema import ModelDetails, Record, Regime, Share
+
+Arrays = dict[str, NDArray[Any]]
+
+DESCRIPTION_KEY = "artbench_model"
+CHECKSUM_KEY = "artbench_checksum"
+REQUIRED_ARRAYS = {"head.weight", "head.bias", "check.pictures", "check.features"}
+REQUIRED_ARRAYS |= {"held_out.confidence", "held_out.right", "held_out.groups"}
+
+
+class Description(Record):
+    format_version: Literal[1] = 1
+    artbench_version: str
+    task: str
+    model: str
+    model_details: ModelDetails
+    regime: Regime
+    image_size: PositiveInt
+    classes: Annotated[dict[str, int], Field(min_length=2)]
+    """The number of catalogued images in each, in the order of the head's outputs."""
+    temperature: PositiveFloat
+    held_out_images: int
+    held_out_accuracy: Share
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: Description
+    arrays: Arrays
+
+    @property
+    def held_out(self) -> HeldOut:
+        return HeldOut(**{name: self.arrays[f"held_out.{name}"] for name in ("confidence", "right", "groups")})
+
+    def save(self) -> None:
+        text = self.description.model_dump_json()
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
+        metadata = {DESCRIPTION_KEY: text, CHECKSUM_KEY: _checksum(text, arrays)}
+        write_atomically(self.path, safetensors.numpy.save(arrays, metadata))
+
+
+def is_model_file(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return DESCRIPTION_KEY in (file.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return False
+
+
+def open_model_file(location: PathLike) -> ModelFile:
+    path = Path(location).expanduser()
+    remedy = "Give a whole, unchanged copy of the file that `artbench fit` wrote, before the images."
+    if not path.is_file():
+        raise ArtbenchError(f"There is no model file {path}.", remedy)
+    if not is_model_file(path):
+        raise ArtbenchError(f"{path} is not a model file, or is cut short or unreadable.", remedy)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+            text = metadata[DESCRIPTION_KEY]
+            description = Description.model_validate(json.loads(text))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (ValueError, TypeError) as error:
+        fault = invalid_fields(error) if isinstance(error, ValidationError) else error
+        raise ArtbenchError(
+            f"This artbench cannot read {path} ({fault}).", f"If a later artbench wrote it, update yours. {remedy}"
+        ) from error
+    if metadata.get(CHECKSUM_KEY) != _checksum(text, arrays) or not arrays.keys() >= REQUIRED_ARRAYS:
+        raise ArtbenchError(f"{path} is damaged: its contents do not match its checksum.", remedy)
+    return ModelFile(path, description, arrays)
+
+
+def _checksum(description: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.shape}{array.dtype}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

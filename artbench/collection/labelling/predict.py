@@ -1,0 +1,130 @@
+"""`artbench predict`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import Locations, PathLike, listed
+from artbench.base.overwriting import require_replaceable
+from artbench.base.parallel import chunks, in_parallel
+from artbench.base.progress import progress
+from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, probabilities
+from artbench.collection.labelling.contact_sheet import ContactSheet, Entry
+from artbench.collection.labelling.examples import Examples, Features
+from artbench.collection.labelling.image_paths import named_images
+from artbench.collection.labelling.label_sheet import RANKS, Guess, Suggestion, sheet_writer
+from artbench.collection.labelling.model_code import find_code, restore
+from artbench.collection.labelling.model_file import Description, open_model_file
+from artbench.collection.pages import thumbnail
+from artbench.images.decoding import Pixels, decode
+
+if TYPE_CHECKING:
+    from artbench.training.saved_classifier import Classifier
+
+DEFAULT_SHOWN = 2_000
+IMAGES_AT_ONCE = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predicted:
+    sheet: Path
+    contact_sheet: list[Path]
+    """Its pages."""
+    images: int
+    shown: int
+    """How many of them the contact sheet shows."""
+    failed: int
+    needs_review: int
+    """Those that failed are among them."""
+    review_share: float
+    review: ReviewRule
+
+
+@dataclass(frozen=True)
+class _Batch:
+    suggestions: list[Suggestion]
+    pixels: list[Pixels]
+    """Like `features`, of the images that could be read."""
+    features: Features
+
+
+def predict(
+    file: PathLike,
+    images: Locations,
+    out: PathLike,
+    *,
+    target_precision: float = DEFAULT_TARGET,
+    show: int = DEFAULT_SHOWN,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Predicted:
+    """Write a sheet with one suggestion for each image, and a contact sheet of the first `show` beside it."""
+    if show < 0:
+        raise ArtbenchError(f"--show cannot be {show}.", "Give a number of images, or 0 for no contact sheet.")
+    fitted, out = open_model_file(file), Path(out).expanduser()
+    rule = fitted.held_out.review_rule(target_precision)
+    files = named_images(images)
+    writer = sheet_writer(out, len(files))
+    contact_sheet = ContactSheet(out, len(files), show, fitted.description, rule)
+    inputs = [fitted.path, *files.values()]
+    require_replaceable([out, *contact_sheet.pages], inputs=inputs, is_earlier_output=Path.is_file, overwrite=overwrite)
+    [spec] = find_code([fitted], listed(model))
+
+    # Only now, so that a mistake in the call is reported without the wait for torch.
+    from artbench.training.devices import choose_device
+    from artbench.training.saved_classifier import Classifier
+
+    chosen_device = choose_device(device)
+    classify = Classifier(*restore(fitted, spec), fitted.arrays, chosen_device)
+    examples = Examples(fitted.arrays if show else {})
+    counts: Counter[str] = Counter()
+    with writer as write_row, progress("Labelling", len(files)) as bar:
+        for batch in _batches(files, classify, fitted.description, rule):
+            for suggestion in batch.suggestions:
+                write_row(suggestion.cells())
+                counts.update(failed=bool(suggestion.error), needs_review=suggestion.needs_review)
+            _show(batch, examples, contact_sheet)
+            bar.advance(len(batch.suggestions))
+    return Predicted(
+        sheet=out,
+        contact_sheet=contact_sheet.pages,
+        images=len(files),
+        shown=min(show, len(files)),
+        failed=int(counts["failed"]),
+        needs_review=int(counts["needs_review"]),
+        review_share=counts["needs_review"] / len(files),
+        review=rule,
+    )
+
+
+def _batches(
+    files: Mapping[str, Path], classify: "Classifier", description: Description, rule: ReviewRule
+) -> Iterator[_Batch]:
+    decoded = in_parallel(lambda name: (name, decode(files[name], [description.image_size])), files)
+    for chunk in chunks(decoded, IMAGES_AT_ONCE):
+        sound = {name: image.pixels[0] for name, image in chunk if not image.damage}
+        pixels = list(sound.values())
+        features, logits = classify(np.stack(pixels)) if sound else (np.empty((0, 0), np.float32),) * 2
+        made = {name: _suggest(name, row, description, rule) for name, row in zip(sound, logits, strict=True)}
+        yield _Batch(
+            [made.get(name) or Suggestion(name, error=image.damage) for name, image in chunk], pixels, features
+        )
+
+
+def _suggest(name: str, logits: NDArray[np.float32], description: Description, rule: ReviewRule) -> Suggestion:
+    chances, classes = probabilities(logits, description.temperature), list(description.classes)
+    guesses = [Guess(classes[rank], float(chances[rank])) for rank in np.argsort(-logits, kind="stable")[:RANKS]]
+    return Suggestion(name, guesses, rule.threshold is None or guesses[0].confidence < rule.threshold)
+
+
+def _show(batch: _Batch, examples: Examples, contact_sheet: ContactSheet) -> None:
+    sound = zip(map(thumbnail, batch.pixels), examples.most_similar(batch.features), strict=True)
+    for suggestion in batch.suggestions[: contact_sheet.room]:
+        contact_sheet.add(Entry(suggestion, None, []) if suggestion.error else Entry(suggestion, *next(sound)))

@@ -1,0 +1,1 @@
+"""`artbench recommend`: which model suits a collection."""

@@ -1,1 +1,0 @@
-"""From a task to its samples, folds and pixels."""

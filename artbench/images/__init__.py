@@ -1,0 +1,1 @@
+"""Finding image files, decoding them and caching their pixels."""

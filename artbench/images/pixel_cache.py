@@ -1,0 +1,72 @@
+"""The pixel cache: each image is decoded once for each size, to uint8 on disk."""
+
+import importlib.metadata
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from artbench.base.digests import digest_of
+from artbench.base.home import cache_folder
+from artbench.base.locks import locked
+from artbench.base.parallel import chunks, in_parallel
+from artbench.base.progress import progress
+from artbench.base.row_store import ROWS_PER_SHARD, RowStore
+from artbench.images.sets import ImageSet
+from artbench.protocol.recipes import PROTOCOL_VERSION
+
+PIXEL_FORMAT = 2
+
+
+class Damage(NamedTuple):
+    reason: str
+    has_pixels: bool
+
+
+@cache
+def pixel_key(size: int) -> str:
+    """Everything besides an image's bytes that decides its pixels."""
+    return f"{size}-{digest_of([PIXEL_FORMAT, PROTOCOL_VERSION, importlib.metadata.version('pyvips-binary')])[:12]}"
+
+
+def pixel_store(size: int) -> RowStore:
+    """Rows are (size, size, 3), and a row's note is the damage that its file has."""
+    return RowStore(cache_folder() / "pixels" / pixel_key(size))
+
+
+def cache_pixels(images: ImageSet, digests: Mapping[str, str], sizes: Sequence[int]) -> dict[str, Damage]:
+    """Decode what the cache lacks, in one pass for all sizes. Returns the damaged images by id."""
+    stores = {size: pixel_store(size) for size in sizes}
+    ids_by_digest = {digest: sample_id for sample_id, digest in digests.items()}
+    failures: dict[str, str] = {}
+    if any(store.missing(ids_by_digest) for store in stores.values()):
+        # A second run on the same images waits here, and then finds nothing left to do.
+        with locked(cache_folder() / "locks" / f"pixels-{digest_of(sorted(ids_by_digest))}"):
+            missing = dict.fromkeys(digest for store in stores.values() for digest in store.missing(ids_by_digest))
+            failures = _decode_into(stores, images, {ids_by_digest[digest]: digest for digest in missing})
+    damaged = {}
+    for sample_id, digest in digests.items():
+        if digest in failures:
+            damaged[sample_id] = Damage(failures[digest], has_pixels=False)
+        elif reason := stores[sizes[0]].note(digest):
+            damaged[sample_id] = Damage(reason, has_pixels=True)
+    return damaged
+
+
+def _decode_into(stores: Mapping[int, RowStore], images: ImageSet, digests: Mapping[str, str]) -> dict[str, str]:
+    """Returns the reason for each digest that gave no pixels. That may pass, so it is not cached."""
+    from artbench.images.decoding import decode
+
+    sizes = list(stores)
+    failures: dict[str, str] = {}
+    with progress("Decoding images", len(digests)) as bar:
+        decoded = in_parallel(lambda image: (digests[image[0]], decode(image[1], sizes)), images.read(digests))
+        for chunk in chunks(decoded, ROWS_PER_SHARD):
+            failures |= {digest: image.damage or "" for digest, image in chunk if not image.pixels}
+            for position, store in enumerate(stores.values()):
+                if fresh := {digest: image for digest, image in chunk if image.pixels and digest not in store}:
+                    rows = np.stack([image.pixels[position] for image in fresh.values()])
+                    store.add(list(fresh), rows, [image.damage for image in fresh.values()])
+            bar.advance(len(chunk))
+    return failures

@@ -1,0 +1,1 @@
+"""The contract that plugins meet, and finding their models and optimizers."""

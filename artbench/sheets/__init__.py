@@ -1,0 +1,1 @@
+"""Reading and writing spreadsheets, and matching their cells to file names."""

@@ -1,0 +1,215 @@
+"""Running a sweep's folds as Slurm job arrays. Files say what is done, and `squeue` only what is still to come.
+
+An array's list of folds is written before it is submitted, into a folder that has the array's job name. So whenever
+a sweep is killed, the next one can tell which folds are in the queue.
+"""
+
+import importlib.util
+import re
+import shutil
+import time
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError
+from artbench.base.files import writing
+from artbench.base.home import cache_folder
+from artbench.base.locks import locked
+from artbench.base.memos import read_memo, write_memo
+from artbench.base.parallel import chunks
+from artbench.base.progress import say
+from artbench.sweeps.jobs import Entry, Failure
+from artbench.sweeps.slurm.sbatch import read_settings, require_accepted, slurm_command, with_gpu
+from artbench.sweeps.tracking import take_stock
+from artbench.sweeps.workers import Worker
+
+MAX_SUBMISSIONS = 3
+MAX_REQUEUES = 100
+MAX_ARRAY_SIZE = 1000
+ARRAY_PARALLELISM = 256
+SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
+ARRAYS = Path(".unfinished", "slurm")
+MANIFEST = "folds-v2.json"
+
+
+class Element(NamedTuple):
+    """One job of an array."""
+
+    array: Path
+    position: int
+
+    @property
+    def failure_file(self) -> Path:
+        return self.array / f"{self.position}-failure.json"
+
+
+Unit = tuple[Entry, int]
+
+
+class Cluster:
+    def __init__(self, slurm: str | Sequence[str] | Mapping[str, object], device: str | None, out: Path) -> None:
+        self._settings, self._device = read_settings(slurm), device
+        self._folder = out.absolute() / ARRAYS
+        self._lock_file = cache_folder() / "locks" / f"slurm-{digest_of(str(out.resolve()))}"
+        if re.search(r"[%\\'\n]", str(self._folder)):
+            raise ArtbenchError(f"Slurm cannot keep logs under {out.absolute()}.", "Choose an --out without % \\ or '.")
+        parallelism = str(self._settings.pop("array-parallelism", ARRAY_PARALLELISM))
+        if not re.fullmatch("[1-9][0-9]*", parallelism):
+            raise ArtbenchError(f"array-parallelism cannot be {parallelism}.", "Give the most jobs to run at once.")
+        self._parallelism = int(parallelism)
+        self._watched: dict[Unit, Element] = {}
+        self._losses: Counter[Unit] = Counter()
+        self._queue: dict[Element, str] = {}
+        self._slurm_ids: dict[Element, str] = {}
+
+    def check(self) -> None:
+        if not importlib.util.find_spec("submitit"):
+            raise ArtbenchError("--slurm needs the package submitit.", "Install it: pip install submitit")
+        if self._device != "cpu":
+            self._settings = with_gpu(self._settings)
+        require_accepted(self._settings)
+
+    def run(self, entries: Sequence[Entry], clerk: Worker) -> None:
+        started = time.monotonic()
+        try:
+            while self._step(entries, clerk):
+                time.sleep(min(LONGEST_PAUSE, max(SHORTEST_PAUSE, (time.monotonic() - started) / 30)))
+        except KeyboardInterrupt:
+            if arrays := sorted({self._slurm_ids[element].partition("_")[0] for element in self._watched.values()}):
+                say(f"The jobs go on. Repeat the command to gather them, or stop them: scancel {' '.join(arrays)}")
+            raise
+
+    def _step(self, entries: Sequence[Entry], clerk: Worker) -> bool:
+        """Returns whether there is anything left to wait for."""
+        # Under a lock, so that two sweeps do not both find a fold missing from the queue.
+        with locked(self._lock_file):
+            try:
+                self._read_queue()
+            except ArtbenchError as error:
+                if not self._watched:
+                    raise
+                say(f"{error.cause} The sweep goes on waiting.")
+                return True
+            self._collect(clerk)
+            self._adopt(entries)
+            unwatched = [entry for entry in entries if self._unqueued(entry)]
+            for entry in unwatched:
+                take_stock(clerk, entry, "here")
+            # A frozen job's folds take seconds once its features are loaded, so they share one element.
+            batches = [
+                (entry, folds)
+                for entry in unwatched
+                for folds in chunks(
+                    self._unqueued(entry), len(entry.options.folds) if entry.ticket.recipe.frozen else 1
+                )
+            ]
+            for array in chunks(batches, MAX_ARRAY_SIZE):
+                self._submit(array)
+        self._show(entries)
+        return bool(self._watched)
+
+    def _read_queue(self) -> None:
+        listing = slurm_command("squeue", "--all", "--noheader", "--array", "--format=%j|%K|%i|%T|%R")
+        self._queue = {}
+        for name, position, slurm_id, state, where in re.findall(
+            r"^(artbench-\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*)$", listing, re.MULTILINE
+        ):
+            element = Element(self._folder / name, int(position) if position.isdigit() else 0)
+            self._queue[element] = f"{state.lower()} {where}"
+            self._slurm_ids[element] = slurm_id
+
+    def _adopt(self, entries: Sequence[Entry]) -> None:
+        """Watch the folds that an earlier or a parallel sweep has in the queue."""
+        known = set(self._watched.values())
+        by_name = {entry.ticket.name: entry for entry in entries if entry.open}
+        for array in {element.array for element in self._queue}:
+            for position, (name, folds) in enumerate(read_memo(array / MANIFEST) or []):
+                if (element := Element(array, position)) in self._queue and (entry := by_name.get(name)):
+                    for fold in folds:
+                        self._watched.setdefault((entry, fold), element)
+        if adopted := set(self._watched.values()) - known:
+            say(f"In Slurm's queue already: {len(adopted):,}.")
+
+    def _unqueued(self, entry: Entry) -> list[int]:
+        return [fold for fold in entry.folds_left if entry.open and (entry, fold) not in self._watched]
+
+    def _collect(self, clerk: Worker) -> None:
+        """See what became of the folds that have left the queue."""
+        ended = {unit: element for unit, element in self._watched.items() if element not in self._queue}
+        for entry in dict.fromkeys(entry for entry, _ in ended if entry.open):
+            take_stock(clerk, entry, "here")
+        for (entry, fold), element in ended.items():
+            del self._watched[entry, fold]
+            if entry.open and fold in entry.folds_left:
+                self._losses[entry, fold] += 1
+                if failure := self._failure(element, self._losses[entry, fold]):
+                    entry.fail(failure)
+                else:
+                    say(f"{entry.report.title}: job {self._slurm_ids[element]} ended before fold {fold} did.")
+
+    def _failure(self, element: Element, losses: int) -> Failure | None:
+        """None for a job that was cancelled or lost its node, while it has tries left."""
+        log_file = element.array / f"{self._slurm_ids[element]}_0_log.out"
+        log = log_file.read_text("utf-8", "replace") if log_file.exists() else ""
+        if reported := read_memo(element.failure_file):
+            return replace(Failure(**reported), log=log)
+        if losses < MAX_SUBMISSIONS:
+            return None
+        remedy = "If memory ran out, ask for more, as with --slurm mem=32G."
+        unseen = f"It left no log: the nodes must be able to write to {self._folder}."
+        return Failure("crashed", f"Its Slurm job ended unfinished {losses} times.", remedy if log else unseen, log)
+
+    def _submit(self, batches: list[tuple[Entry, list[int]]]) -> None:
+        import submitit
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+        from artbench.sweeps.slurm.node import TrainFolds
+
+        array = self._folder / f"artbench-{uuid.uuid4().hex[:12]}"
+        write_memo(array / MANIFEST, [[entry.ticket.name, folds] for entry, folds in batches])
+        executor = submitit.SlurmExecutor(array, max_num_timeout=MAX_REQUEUES)
+        # Some versions of srun do not inherit the job's cores.
+        cores = [f"--{name}={value}" for name, value in self._settings.items() if name == "cpus-per-task"]
+        executor.update_parameters(
+            job_name=array.name,
+            array_parallelism=self._parallelism,
+            stderr_to_stdout=True,
+            wckey=None,
+            srun_args=["--export=ALL", *cores],
+            additional_parameters={"requeue": True, "ntasks": 1} | self._settings,
+        )
+        elements = [Element(array, position) for position in range(len(batches))]
+        try:
+            with writing(array), executor.batch():
+                jobs = [
+                    executor.submit(TrainFolds(), entry.ticket, folds, self._device, element.failure_file)
+                    for (entry, folds), element in zip(batches, elements, strict=True)
+                ]
+        except (FailedJobError, FailedSubmissionError) as error:
+            raise ArtbenchError(
+                f"Slurm refused {len(batches):,} jobs: {' '.join(str(error).split()).rstrip('.')}.",
+                "Check --slurm against the cluster's limits, or split the sweep.",
+            ) from error
+        for (entry, folds), element, job in zip(batches, elements, jobs, strict=True):
+            self._slurm_ids[element] = job.job_id
+            self._watched |= {(entry, fold): element for fold in folds}
+        say(f"Submitted {len(jobs):,} to Slurm as {jobs[0].job_id.partition('_')[0]}. The logs are in {array}.")
+
+    def _show(self, entries: Sequence[Entry]) -> None:
+        activities: dict[Entry, dict[str, str]] = {entry: {} for entry in entries}
+        for (entry, _), element in self._watched.items():
+            activities[entry][f"job {self._slurm_ids[element]}"] = self._queue.get(element, "submitted")
+        for entry, activity in activities.items():
+            entry.activity = activity
+
+
+def clear_logs(out: Path) -> None:
+    """Remove the folders of the arrays in which every job has its result."""
+    for manifest in (out / ARRAYS).glob(f"*/{MANIFEST}"):
+        if all((out / name).exists() for name, _ in read_memo(manifest) or []):
+            shutil.rmtree(manifest.parent, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""From a task's definition to its samples, folds and decoded images."""

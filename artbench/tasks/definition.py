@@ -1,0 +1,141 @@
+"""Task definitions: the format of a task file, and the built-in ones. A definition is data and runs no code."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+import artbench_tasks
+from artbench.base.files import read_toml
+from artbench.protocol.folds import Split
+
+TASK_FILE = "artbench.toml"
+"""The name of the task file in an export or a Hub data set."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class FolderSource(Section):
+    """One subfolder of images per class."""
+
+    kind: Literal["folder"] = "folder"
+    path: str
+
+
+class SheetSource(Section):
+    """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group`."""
+
+    kind: Literal["sheet"] = "sheet"
+    images: str
+    sheet: str
+
+
+class DemoSource(Section):
+    kind: Literal["demo"] = "demo"
+    seed: int
+    per_class: Annotated[int, Field(gt=0, le=100_000)]
+
+
+class UsdaSource(Section):
+    kind: Literal["usda"] = "usda"
+    url: str
+    download_bytes: int
+    catalogue_sha256: str
+    contents_digest: str
+
+
+class DatasetSource(Section):
+    """A data set in the Hub's layout: beside the task file, or in `repo`. Columns that are not named are looked for."""
+
+    kind: Literal["dataset"] = "dataset"
+    repo: str | None = None
+    files: str = "*"
+    image_column: str | None = None
+    label_column: str | None = None
+    id_column: str | None = None
+    group_column: str | None = None
+    sha256: dict[str, str] = {}
+    """Files that must be there, with these checksums."""
+
+
+class WikiArtSource(Section):
+    kind: Literal["wikiart"] = "wikiart"
+    repo: str
+    shards: PositiveInt
+    download_bytes: int
+    lists_url: str
+    lists: dict[str, str]
+    """The SHA-256 of each of ArtGAN's lists, in the order that gives the Hub's rows."""
+    group_by: Literal["file_name", "artist"]
+
+
+class RijksSource(Section):
+    kind: Literal["rijks"] = "rijks"
+    article_url: str
+    download_bytes: int
+    objects: PositiveInt
+    label: Literal["type", "material", "creator"]
+
+
+Source = Annotated[
+    FolderSource | SheetSource | DatasetSource | DemoSource | UsdaSource | WikiArtSource | RijksSource,
+    Field(discriminator="kind"),
+]
+
+
+class Selection(Section):
+    """Applied in this order."""
+
+    rename: dict[str, str] = {}
+    only_classes: tuple[str, ...] | None = None
+    commonest_classes: PositiveInt | None = None
+    max_per_class: PositiveInt | None = None
+
+
+class Pins(Section):
+    """What the task's rows must come to. A task with pins has fixed rows: none is left out or regrouped."""
+
+    classes: dict[str, int]
+    table: str | None = None
+    test_rows: str | None = None
+    source_rows: PositiveInt | None = None
+    """Where the table cannot be pinned: every id is a row number below this, and no sample is grouped."""
+
+
+class TaskDefinition(Section):
+    format_version: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1)]
+    description: str = ""
+    licence: str = ""
+    citation: str = ""
+    caveats: tuple[str, ...] = ()
+    synthetic: bool = False
+    split: Split = "70/10/20"
+    source: Source
+    selection: Selection = Selection()
+    pins: Pins | None = None
+    display_names: dict[str, str] = {}
+
+
+def read_definition(path: Path, default_name: str | None = None) -> TaskDefinition:
+    remedy = "See docs/tasks.md for the format of a task file."
+    return read_toml(path, TaskDefinition, "task file", remedy, name=default_name or path.stem)
+
+
+@cache
+def builtin_tasks() -> dict[str, TaskDefinition]:
+    files = sorted(Path(artbench_tasks.__file__).parent.glob("*.toml"), key=lambda file: file.stem)
+    return {definition.name: definition for definition in map(read_definition, files)}
+
+
+def official_task(split: Split, table_digest: str, classes: Mapping[str, int]) -> TaskDefinition | None:
+    """The built-in task that has these rows, whichever source they came from."""
+    for definition in builtin_tasks().values():
+        pins = definition.pins
+        if pins and definition.split == split and pins.classes == classes and pins.table in (None, table_digest):
+            return definition
+    return None

@@ -1,0 +1,162 @@
+"""From a task to its table and its decoded images."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError, some_of
+from artbench.base.home import cache_folder, free_space, require_free_space
+from artbench.base.progress import say
+from artbench.images.digests import image_digests
+from artbench.images.pixel_cache import Damage, cache_pixels, pixel_store
+from artbench.images.sets import ImageSet
+from artbench.tasks.definition import Selection, official_task
+from artbench.tasks.grouping import group_identical
+from artbench.tasks.samples import Listing, Sample, Task
+from artbench.tasks.sources import source_of
+from artbench.tasks.splits import select
+from artbench.tasks.table import Table, require_enough
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskData:
+    task: Task
+    table: Table
+    images: ImageSet
+    digests: list[str]
+    """The image digest of each row: its key in the pixel and feature caches."""
+    left_out: dict[str, str]
+    """Damaged images that are not in the table, with the reason."""
+    truncated: list[str]
+    """Damaged images that are in the table all the same, because its rows are fixed."""
+
+    @cached_property
+    def images_digest(self) -> str:
+        return digest_of(sorted(zip(self.table.ids, self.digests, strict=True)))
+
+
+def list_task(task: Task) -> Listing:
+    """The task's samples, checked as far as labels alone allow."""
+    listing = chosen_samples(task)
+    require_enough(listing.samples)
+    return listing
+
+
+def chosen_samples(task: Task) -> Listing:
+    """The task's samples, though they may be too few for five folds."""
+    listing = source_of(task).list_samples(task)
+    selection = task.definition.selection
+    samples = select(_of_chosen_classes(listing.samples, selection), selection)
+    if pins := task.definition.pins:
+        _require_pinned_counts(task, samples, pins.classes)
+    return replace(listing, samples=samples)
+
+
+def _of_chosen_classes(samples: Sequence[Sample], selection: Selection) -> list[Sample]:
+    renamed = [Sample(name, selection.rename.get(label, label), group) for name, label, group in samples]
+    if selection.only_classes is None:
+        return renamed
+    chosen = set(selection.only_classes)
+    if absent := sorted(chosen - {sample.label for sample in renamed}):
+        raise ArtbenchError(
+            f"The data has no images of these classes, which the task asks for: {some_of(absent)}.",
+            "Use a complete copy of the data, or correct only_classes in your task file.",
+        )
+    return [sample for sample in renamed if sample.label in chosen]
+
+
+def listed_table(task: Task, listing: Listing) -> Table:
+    """The table from labels alone: final where rows are fixed, else before damaged and identical files are known."""
+    definition = task.definition
+    table = Table(listing.samples, definition.split)
+    if definition.pins and definition.pins.table not in (None, table.digest):
+        raise ArtbenchError(
+            f"The ids, labels or groups of {definition.name} differ from the pinned ones, though the counts match.",
+            "Use an unchanged copy of the data. If you changed it on purpose, remove [pins] from your task file.",
+        )
+    _require_no_lookalike(table)
+    return table
+
+
+def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None) -> TaskData:
+    """Download, check and decode what the task needs, so that `pixel_store(size)` holds every row."""
+    listing = listing or list_task(task)
+    fixed_table = listed_table(task, listing) if task.definition.pins else None
+    images = listing.open_images()
+    digests, damaged = examine_images(images, [sample.id for sample in listing.samples], sizes)
+    if fixed_table:
+        _require_pixels(task, damaged)
+    for sample_id, damage in damaged.items():
+        say(f"{'Decoded as far as it goes' if fixed_table else 'Left out'}: {sample_id} ({damage.reason})")
+    table = fixed_table or _table_of_sound_images(task, listing.samples, digests, damaged)
+    return TaskData(
+        task=task,
+        table=table,
+        images=images,
+        digests=[digests[sample_id] for sample_id in table.ids],
+        left_out={} if fixed_table else {sample_id: damage.reason for sample_id, damage in damaged.items()},
+        truncated=list(damaged) if fixed_table else [],
+    )
+
+
+def examine_images(
+    images: ImageSet, sample_ids: Sequence[str], sizes: Sequence[int]
+) -> tuple[dict[str, str], dict[str, Damage]]:
+    """Decode the images into the pixel cache. Returns the digest of each that can be read, and the damaged ones."""
+    digests, unreadable = image_digests(images, sample_ids)
+    _require_room_for_pixels(set(digests.values()), sizes)
+    damaged = {sample_id: Damage(reason, has_pixels=False) for sample_id, reason in unreadable.items()}
+    return digests, dict(sorted((damaged | cache_pixels(images, digests, sizes)).items()))
+
+
+def _table_of_sound_images(
+    task: Task, samples: Sequence[Sample], digests: Mapping[str, str], damaged: Mapping[str, Damage]
+) -> Table:
+    sound = group_identical([sample for sample in samples if sample.id not in damaged], digests)
+    require_enough(sound, {sample.label for sample in samples})
+    table = Table(sound, task.definition.split)
+    _require_no_lookalike(table)
+    return table
+
+
+def _require_pinned_counts(task: Task, samples: Sequence[Sample], expected: Mapping[str, int]) -> None:
+    counts = Counter(sample.label for sample in samples)
+    if differences := [
+        f"{label!r} has {counts[label]:,} instead of {expected.get(label, 0):,}"
+        for label in sorted({*counts, *expected})
+        if counts[label] != expected.get(label, 0)
+    ]:
+        raise ArtbenchError(
+            f"This copy of {task.definition.name} has the wrong class counts: {some_of(differences)}.",
+            "Use a complete, unchanged copy of the data.",
+        )
+
+
+def _require_pixels(task: Task, damaged: Mapping[str, Damage]) -> None:
+    if lost := [f"{sample_id} ({damage.reason})" for sample_id, damage in damaged.items() if not damage.has_pixels]:
+        raise ArtbenchError(
+            f"The rows of {task.definition.name} are fixed, but these samples give no pixels: {some_of(lost)}.",
+            "Restore their files from the source. If artbench downloaded them, run `artbench cache clear --downloads`.",
+        )
+
+
+def _require_no_lookalike(table: Table) -> None:
+    """A built-in task with no pinned table is known by its counts alone, so other rows could pass for it."""
+    builtin = official_task(table.split, "", table.class_counts)
+    if builtin and builtin.pins and (rows := builtin.pins.source_rows):
+        row_numbers = set(map(str, range(rows)))
+        if any(sample.id not in row_numbers or sample.group != sample.id for sample in table.samples):
+            raise ArtbenchError(
+                f"This task has the classes, counts and split of {builtin.name}, but other ids or groups, so its "
+                "folds would differ.",
+                f"Run --task {builtin.name} on the source's own files, or give your task another split.",
+            )
+
+
+def _require_room_for_pixels(digests: Collection[str], sizes: Sequence[int]) -> None:
+    # Opening the stores takes a moment, so what they hold already is counted only where space is short.
+    if free_space(cache_folder()) < sum(3 * size**2 * len(digests) for size in sizes):
+        needed = sum(3 * size**2 * len(pixel_store(size).missing(digests)) for size in sizes)
+        require_free_space(cache_folder(), needed)

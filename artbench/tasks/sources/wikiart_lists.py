@@ -1,0 +1,108 @@
+"""ArtGAN's WikiArt lists and folder. The lists give the file name of each row on the Hub."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from artbench.base.digests import content_digest
+from artbench.base.errors import ArtbenchError, some_of
+from artbench.base.home import downloads_folder
+from artbench.fetch.http import Checksum, Download, download_all
+from artbench.tasks.definition import WikiArtSource
+
+# Corrupt in ArtGAN's archive, and not on the Hub.
+CORRUPT = (
+    "Baroque/rembrandt_woman-standing-with-raised-hands.jpg",
+    "Post_Impressionism/vincent-van-gogh_l-arlesienne-portrait-of-madame-ginoux-1890.jpg",
+)
+GENRES = (
+    *("abstract_painting", "cityscape", "genre_painting", "illustration", "landscape", "nude_painting", "portrait"),
+    *("religious_painting", "sketch_and_study", "still_life"),
+)
+NO_GENRE = "Unknown Genre"
+USUAL_LIST_BYTES = 1_770_000
+# What unzipping, Google Drive and Kaggle each spell in their own way.
+FRAGILE = re.compile(r"[^ -&(-~]+")
+
+
+class Painting(NamedTuple):
+    path: str
+    genre: str
+
+    @property
+    def style(self) -> str:
+        return self.path.partition("/")[0].removesuffix("_Modern")
+
+    @property
+    def file_name(self) -> str:
+        return self.path.partition("/")[2]
+
+    @property
+    def artist(self) -> str:
+        return self.file_name.partition("_")[0]
+
+
+def list_downloads(source: WikiArtSource, near: Path | None) -> tuple[list[Path], list[Download]]:
+    """Each list's file, and the downloads of those that the user's folder does not hold unchanged."""
+    files, downloads = [], []
+    for name, sha256 in source.lists.items():
+        folders = [near / inner for inner in ("", "wikiart_csv", "WikiArt Dataset")] if near else []
+        copies = [folder / path for folder in folders for path in (name, name.rpartition("/")[2])]
+        file = next((copy for copy in copies if copy.is_file() and content_digest(copy) == sha256), None)
+        if file is None:
+            file = downloads_folder() / "artgan" / content_digest(sha256.encode())[:16]
+            url = f"{source.lists_url}/{quote(name)}"
+            downloads.append(Download(url=url, target=file, size=USUAL_LIST_BYTES, checksum=Checksum("sha256", sha256)))
+        files.append(file)
+    return files, downloads
+
+
+def read_paintings(source: WikiArtSource, near: Path | None, terms: str) -> list[Painting]:
+    """The Hub's rows: every path at its first appearance in the lists."""
+    files, downloads = list_downloads(source, near)
+    download_all(downloads, terms)
+    genres: dict[str, str] = {}
+    for name, file in zip(source.lists, files, strict=True):
+        for line in file.read_text("utf-8").split("\n"):
+            path, _, number = line.partition(",")
+            if path.endswith(".jpg") and path not in CORRUPT:
+                genres[path] = GENRES[int(number)] if name.startswith("Genre") else genres.get(path, NO_GENRE)
+    return [Painting(path, genre) for path, genre in genres.items()]
+
+
+def match_files(paintings: Sequence[Painting], wanted: Collection[int], names: Collection[str]) -> dict[int, str]:
+    """The file of each wanted row, however its apostrophes and accents were spelled."""
+    files: defaultdict[str, list[str]] = defaultdict(list)
+    for name in names:
+        files[_key(name)].append(name)
+    keys = [_key(painting.path) for painting in paintings]
+    unclaimed: defaultdict[str, list[str]] = defaultdict(list)
+    for key in files.keys() - set(keys):
+        unclaimed[key.partition("/")[0]].append(key)
+
+    def candidates(key: str) -> list[str]:
+        if key in files or not FRAGILE.search(key):
+            return files.get(key, [])
+        pattern = re.compile(".{0,24}".join(map(re.escape, FRAGILE.split(key))), re.DOTALL)
+        return [name for other in filter(pattern.fullmatch, unclaimed[key.partition("/")[0]]) for name in files[other]]
+
+    found = {row: candidates(keys[row]) for row in sorted(wanted)}
+    if missing := [paintings[row].path for row, matches in found.items() if not matches]:
+        raise ArtbenchError(
+            f"This copy of WikiArt lacks {len(missing):,} of the task's {len(found):,} images: {some_of(missing, 3)}.",
+            "Point --data at ArtGAN's whole folder or at the Hub's parquet files, or leave it out to download them.",
+        )
+    if repeated := next((matches for matches in found.values() if len(matches) > 1), None):
+        raise ArtbenchError(
+            f"These files could all be the same painting: {some_of(repeated)}.",
+            "Keep one of them, or point --data at the folder of one copy.",
+        )
+    return {row: matches[0] for row, matches in found.items()}
+
+
+def _key(path: str) -> str:
+    """The style's folder and the file's name, whatever lies above them."""
+    return "/".join(path.lower().split("/")[-2:]).replace("_modern/", "/")

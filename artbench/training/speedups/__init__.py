@@ -1,0 +1,1 @@
+"""Quicker ways to compute what plain PyTorch computes."""

@@ -1,0 +1,148 @@
+"""Who is ranked beside whom, and what the figures and downloads say."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import artbench
+from artbench.base.digests import digest_of
+from artbench.board.site import tables
+from artbench.board.site.charts import linear_axis, log_axis, share_axis
+from artbench.board.site.confusion import MAX_CLASSES, confusion_of
+from artbench.board.site.figures import result_figures, track_figures
+from artbench.board.site.rows import entries_of
+from artbench.board.verification import check_results
+from artbench.results.published import published_figures, published_recall
+from artbench.results.schema import Curves
+from artbench.results.store import find_results
+from board.site.reading import exported, spreadsheet
+from board.site.simulated import SimulatedTask, write_rules
+
+RESULTS = Path("results")
+
+
+def boards():
+    return tables.task_boards(entries_of(check_results(find_results(RESULTS), None)))
+
+
+def test_only_official_rows_of_one_track_and_fraction_are_ranked_together(board):
+    rows = [row for row in exported(board.site)["results"] if row["task"] == "painters" and row["fraction"] == 1]
+    assert [(row["model"], row["standing"], row["rank"], row["tied_with_leader"]) for row in rows] == [
+        ("sim/swin", "official", 1, True),
+        ("sim/convnext", "official", 2, True),
+        ("sim/clip", "official", 3, False),
+        ("sim/resnet", "official", 4, False),
+        ("sim/resnet", "official", 1, True),  # tuned
+        ("sim/resnet", "official", 2, True),
+        ("sim/resnet", "official", 1, True),  # probe
+        ("sim/resized", "pending", None, True),
+        ("sim/lucky", "unofficial", None, True),
+    ]
+    assert (board.built.official, board.built.pending, board.built.unofficial) == (14, 1, 1)
+
+
+def test_other_image_files_get_another_table_and_equal_scores_share_a_rank(task):
+    for model, accuracy in {"sim/a": 0.7, "sim/b": 0.7, "sim/c": 0.5}.items():
+        task.write(RESULTS, model, accuracy)
+    task.write(RESULTS, "sim/d", 0.9, images=digest_of("a second copy"))
+    ranks = [sorted(track.tables[0].ranks.values()) for track in boards()[0].tracks]
+    assert sorted(ranks) == [[1], [1, 1, 3]]
+
+
+def test_the_mean_across_tasks_is_of_complete_rows_and_first_runs(task):
+    with SimulatedTask("objects", ["cup", "jug", "vase", "bowl"]).built_in() as objects:
+        task.write(RESULTS, "sim/both", 0.6)
+        task.write(RESULTS, "sim/both", 0.65, created="2026-06-01T00:00:00+00:00")
+        objects.write(RESULTS, "sim/both", 0.7)
+        task.write(RESULTS, "sim/one", 0.9)
+        objects.write(RESULTS, "sim/one", 0.9, seed=1)
+        objects.write(RESULTS, "sim/one", 0.9, fraction=0.1)
+        [table] = tables.cross_tables(boards())
+    assert [(row.first.model, row.mean) for row in table.rows] == [("sim/both", pytest.approx(0.65)), ("sim/one", None)]
+
+
+def test_the_mean_across_tasks_joins_no_two_files_of_one_name_and_counts_a_task_once(task):
+    with SimulatedTask("objects", ["cup", "jug", "vase", "bowl"]).built_in() as objects:
+        task.write(RESULTS, "./mynet.py:net", 0.6, code="ada's")
+        objects.write(RESULTS, "./mynet.py:net", 0.9, code="bo's")
+        task.write(RESULTS, "sim/both", 0.5)
+        objects.write(RESULTS, "sim/both", 0.7)
+        task.write(RESULTS, "sim/both", 0.4, images=digest_of("a second copy"))
+        [table] = tables.cross_tables(boards())
+    assert [page.name for page in table.tasks] == ["objects", "painters"]
+    assert [row.mean for row in table.rows] == [pytest.approx(0.6), None, None]
+
+
+def test_a_papers_figure_stands_beside_the_same_experiment_alone(task, monkeypatch):
+    quoted = replace(published_figures()[0], task="painters", model="sim/a", accuracy=0.9876)
+    monkeypatch.setattr(tables, "published_figures", lambda: [quoted])
+    for settings in [{}, {"fraction": 0.1}, {"regime": "ft"}, {"tune_lr": True}, {"optimizer": "sim/sgd"}, {"seed": 1}]:
+        task.write(RESULTS, "sim/a", 0.6, **settings)
+    artbench.build_leaderboard(RESULTS, "site", **write_rules(Path(), [task]))
+    assert Path("site/tasks/painters.html").read_text("utf-8").count("98.76%") == 2  # beside ours, and in its own table
+
+
+def test_downloads_agree_and_mark_the_papers_figures(board):
+    rows, document = spreadsheet(board.site / "downloads/leaderboard.csv"), exported(board.site)
+    assert [float(row["accuracy"]) for row in rows] == pytest.approx(
+        [row["accuracy"] for row in document["results"] + document["reported"]], abs=1e-6
+    )
+    reported = [row for row in rows if row["paper"]]
+    assert len(reported) == 55 + 80
+    assert {(row["standing"], row["rank"], row["signer"]) for row in reported} == {("reported", "", "")}
+    assert {row["task"] for row in spreadsheet(board.site / "downloads/tasks/objects.csv")} == {"objects"}
+    latex = (board.site / "downloads/leaderboard.tex").read_text("utf-8")
+    assert r"2$\approx$ & sim/convnext (256 px) & ImageNet-1k & 79.0 $\pm$" in latex
+    assert r" & swin\_b & ImageNet-22k, then ImageNet-1k & 89.4 $\pm$ 0.9 & 87.5 $\pm$ 1.0 \\" in latex
+    assert published_recall("wikiart-21")["mixer_art"]["Ukiyo-e"] == pytest.approx(0.609)
+
+
+def test_cost_is_drawn_for_one_machine_at_a_time_and_is_the_backbones_when_frozen(task):
+    for regime in ("ots", "ft"):
+        runs = {
+            n: task.write(RESULTS, f"sim/{n}", 0.9 - n / 10, regime=regime, hardware=f"M{n // 2}") for n in range(5)
+        }
+        [page, *_] = boards()
+        figures = [each for each in track_figures(page, page.tracks[-1]) if each.title == "Accuracy against cost"]
+        cost = "images_per_second" if regime == "ots" else "seconds_per_epoch"
+        assert [[series.x[0] for series in figure.content.series] for figure in figures] == [
+            [getattr(runs[n].timings, cost) for n in pair] for pair in [(0, 1), (2, 3)]
+        ]
+
+
+def test_a_curve_is_the_mean_over_folds_with_its_standard_error(task):
+    result = task.write(RESULTS, "sim/a", 0.6)
+    losses = [[4.0, 2.0, 1.0], [2.0, 3.0]]
+    folds = [result.folds[0].model_copy(update={"curves": Curves(validation_loss=loss)}) for loss in losses]
+    [figure] = result_figures(result.model_copy(update={"folds": folds}))
+    [curve] = figure.content.series
+    assert (curve.x, curve.y, curve.error) == ([1, 2, 3], [3, 2.5, 2], pytest.approx([1, 0.5, 1]))
+
+
+def test_confusion_keeps_the_commonest_mistakes_of_many_classes():
+    result = SimulatedTask("many", [f"class {n}" for n in range(60)], 10).write(RESULTS, "sim/a", 0.98)
+    predictions, confusion = result.predictions(), confusion_of(result)
+    worst = confusion.commonest[0]
+    wrong = predictions.labels != predictions.predicted
+    pairs, counts = np.unique([predictions.labels[wrong], predictions.predicted[wrong]], axis=1, return_counts=True)
+    assert (worst.images, worst.share) == (counts.max(), counts.max() / 10)
+    assert len(confusion.classes) == MAX_CLASSES
+    assert set(confusion.classes) >= {predictions.classes[number] for number in pairs.ravel()}
+
+
+@given(st.lists(st.floats(1e-9, 1e9), min_size=1), st.lists(st.floats(0, 1), min_size=1))
+def test_an_axis_holds_its_values_and_has_few_ticks(values, shares):
+    for axis, held in [
+        (linear_axis("", values), values),
+        (log_axis("", values), values),
+        (share_axis("", shares), shares),
+    ]:
+        slack = (axis.high - axis.low) * 1e-3
+        assert axis.low - slack <= min(held) <= max(held) <= axis.high + slack
+        assert 1 <= len(axis.ticks) <= 8
+    assert 0 <= axis.low < axis.high <= 1
+    assert len(log_axis("", values).ticks) >= 2

@@ -1,0 +1,138 @@
+import shlex
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import artbench
+from artbench import ArtbenchError
+from artbench.collection.recommend import command, search
+from artbench.plugins.registry import find_model
+from artbench.tasks.samples import Sample
+from artbench.training.features import Speed
+from collection.catalogue import UNREACHABLE
+from support import TINY, cli, write_class_folders
+
+TWIN, BLIND = (f"{Path(__file__).with_name('rival_models.py')}:{name}" for name in ("twin", "blind"))
+
+
+@pytest.fixture
+def rates(monkeypatch):
+    """Stops the clock, and lets a test say how many images a second each model takes."""
+    rates = {}
+    for module in (search, command):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr(search, "images_per_second", lambda spec, *_: rates.get(spec.name, 1000))
+    return rates
+
+
+def recommend(task, *models, **options):
+    return artbench.recommend(task, models=models, device="cpu", **options)
+
+
+def short(name):
+    return name.rpartition(":")[2]
+
+
+def test_the_best_model_its_ties_and_one_that_does_not_download(pictures, rates, run_tiny):
+    answer = recommend(pictures, UNREACHABLE, BLIND, TINY, TWIN)
+    assert [(short(each.model), each.tied) for each in answer.tried] == [
+        ("tiny", True),
+        ("twin", True),
+        ("blind", False),
+    ]
+    assert (answer.model, answer.tried[0].licence) == (answer.tried[0].model, "Apache-2.0")
+    assert answer.tried[0].accuracy == run_tiny(regime="probe").metrics.accuracy.mean
+    [passed] = answer.passed_over
+    assert (short(passed.model), passed.cause) == ("unreachable", "failed")
+    assert "could not be downloaded" in passed.detail
+    fewest = run_tiny(regime="probe", fraction=answer.curve[0].fraction)
+    assert answer.curve[0].accuracy == pytest.approx(fewest.metrics.accuracy.mean)
+
+
+def test_a_model_too_slow_for_the_budget_is_passed_over(pictures, rates):
+    rates["twin"] = 0.5
+    answer = recommend(pictures, TINY, TWIN, BLIND, minutes=1)
+    assert [short(each.model) for each in answer.tried] == ["tiny", "blind"]
+    assert [(short(each.model), each.cause) for each in answer.passed_over] == [("twin", "time")]
+    assert len(recommend(pictures, TINY, TWIN, minutes=3).tried) == 2
+    with pytest.raises(ArtbenchError, match=r"twin: it needs about 2 min here"):
+        recommend(pictures, TWIN, minutes=1)
+
+
+def test_a_model_that_proves_slower_than_it_was_timed_is_stopped(pictures, rates, monkeypatch):
+    rates["twin"], extracted = 1.5, []
+
+    def a_minute_for_each_image(blueprint, identity, keys, device):
+        extracted.extend(keys)
+        return None, Speed(1 / 60, device.hardware)
+
+    monkeypatch.setattr(search, "cached_features", a_minute_for_each_image)
+    monkeypatch.setattr(search.time, "monotonic", lambda: 60.0 * len(extracted))
+    answer = recommend(pictures, TINY, TWIN, minutes=10)
+    assert [(short(each.model), each.cause) for each in answer.passed_over] == [("twin", "time")]
+    assert answer.seconds == 6 * 60
+
+
+def test_a_collection_too_large_for_the_budget_is_sampled(pictures, rates, monkeypatch):
+    monkeypatch.setattr(search, "MIN_SAMPLE", 10)
+    rates["tiny"] = 0.8
+    answer = recommend(pictures, TINY, minutes=1)
+    assert (answer.sampled, answer.images, answer.images_used) == (True, 60, 30)
+
+
+def test_a_sample_keeps_the_balance_the_groups_and_the_small_classes():
+    sizes = {"large": 4000, "middling": 1000, "small": 12}
+    samples = [Sample(f"{label}{n}", label, f"{label}{n // 2}") for label, size in sizes.items() for n in range(size)]
+    kept = search.sample_of(samples, 0.1)
+    assert Counter(sample.label for sample in kept) == {"large": 400, "middling": 100, "small": 12}
+    assert set(Counter(sample.group for sample in kept).values()) == {2}
+
+
+def test_more_labels_help_only_where_the_curve_still_rises(rates):
+    plain = write_class_folders(Path("plain"), colours={"red": (250, 0, 0), "blue": (0, 0, 250)})
+    assert recommend(plain, TINY).more_labels_help == "no sign"
+    # Many classes, each a cloud of colours that a few examples do not pin down.
+    chance = np.random.default_rng(0)
+    for label in range(60):
+        Path(f"subtle/{label}").mkdir(parents=True)
+        centre = chance.uniform(60, 200, (4, 4, 3))
+        for number in range(5):
+            pixels = np.tile(centre + chance.normal(0, 10, centre.shape), (8, 8, 1))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(f"subtle/{label}/{number}.png")
+    answer = recommend("subtle", TINY)
+    assert answer.more_labels_help == "yes"
+    assert answer.curve[0].accuracy < answer.curve[-1].accuracy
+
+
+def test_the_first_choices_are_pretrained_models():
+    assert all(find_model(name).spec.weights for name in command.FIRST_CHOICES)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"minutes": 0}, "--minutes"), ({"models": ["vit_art"]}, "no pretrained weights")]
+)
+def test_mistakes(pictures, options, cause):
+    with pytest.raises(ArtbenchError, match=cause):
+        artbench.recommend(pictures, **options)
+
+
+def test_the_command_answers_in_words(pictures):
+    printed = cli("recommend", pictures, "--models", f"{TINY},{TWIN}", "--device", "cpu").stdout
+    for words in (
+        "Use ./tiny_model.py:tiny",
+        "Too close to call",
+        "Apache-2.0",
+        "images a minute",
+        "more labels help?",
+    ):
+        assert words in printed
+    assert f"--model {shlex.quote(TINY)}" in printed
+
+
+def test_the_next_command_keeps_the_folder_of_a_plugin_file(pictures):
+    printed = cli("recommend", pictures, "--models", f"{TINY}:tiny", "--device", "cpu").stdout
+    assert f"{TINY}:tiny" in shlex.split(printed.splitlines()[-1])

@@ -1,0 +1,128 @@
+import hashlib
+import io
+import random
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from artbench import ArtbenchError, prepare_task, show_task
+from artbench.base.digests import content_digest, digest_of
+from artbench.fetch.http import Checksum, Download, download_all
+from tasks.sources.standins import picture, task_file
+
+CONTENT = random.Random(0).randbytes(400_000)
+
+
+@pytest.fixture
+def download(server, tmp_path):
+    server.files["/file"] = CONTENT
+    checksum = Checksum("md5", hashlib.md5(CONTENT).hexdigest())
+    return Download(url=f"{server.url}/file", target=tmp_path / "new" / "file", size=len(CONTENT), checksum=checksum)
+
+
+def test_a_finished_download_needs_no_network(server, download, capsys):
+    download_all([download], "Research only")
+    download_all([download], "Research only")
+    assert download.target.read_bytes() == CONTENT
+    assert len(server.log) == 1
+    assert capsys.readouterr().err.count("Downloading 0.4 MB. Terms of use: Research only") == 1
+
+
+def test_a_cut_download_carries_on_as_long_as_it_gains(server, download):
+    server.faults["/file"] = ["cut", 503, "cut", 429, "cut", "hang up", "cut"]
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+    assert server.requests_for("/file")[-1] == "bytes=375000-"
+
+
+def test_the_next_command_carries_on(server, download):
+    server.faults["/file"] = ["cut", 404]
+    with pytest.raises(ArtbenchError, match="HTTP 404"):
+        download_all([download])
+    assert not download.target.exists()
+    assert download.missing_bytes == 200_000
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+    assert server.requests_for("/file") == [None, "bytes=200000-", "bytes=200000-"]
+
+
+def test_a_host_may_ignore_the_range(server, download):
+    server.faults["/file"] = ["cut", "whole"]
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+
+
+def test_an_interruption_after_the_last_byte(download):
+    download.target.parent.mkdir()
+    download.beside("partial").write_bytes(CONTENT)
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("flip", "arrived damaged"), (429, "limiting requests"), (503, "HTTP 503"), ("hang up", "Cannot reach")],
+)
+def test_each_failure_has_its_message_and_leaves_no_file(server, download, fault, message):
+    server.faults["/file"] = [fault] * 3
+    with pytest.raises(ArtbenchError, match=message):
+        download_all([download])
+    assert not download.target.exists()
+    server.faults.clear()
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+
+
+def test_a_file_that_was_damaged_in_the_cache_is_fetched_again(download):
+    download_all([download])
+    download.target.write_bytes(CONTENT[:-1])
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+
+
+def test_the_disk_is_checked_before_the_first_request(server, download):
+    with pytest.raises(ArtbenchError, match="is free"):
+        download_all([download, replace(download, target=download.beside("huge"), size=10**18)])
+    assert server.log == []
+
+
+@pytest.fixture
+def usda(server, tmp_path):
+    """A small catalogue, behind an address like GitHub's. Returns its task file and a way to pack it."""
+    catalogue = (",authors\n" + "".join(f'0,"{"AB"[row % 2]}\n"\n' for row in range(20))).encode()
+    files = {"usda_pomological_watercolors.csv": catalogue} | {f"images/image-{n}.jpg": picture(n) for n in range(20)}
+
+    def pack(changes):
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as packed:
+            for name, content in (files | changes).items():
+                packed.writestr(f"repo-abc/data/{name}", content)
+        server.files["/usda.zip"] = archive.getvalue()
+
+    source = {
+        "url": f"{server.url}/usda.zip",
+        "catalogue_sha256": content_digest(catalogue),
+        "contents_digest": digest_of({name.split("/")[-1]: content_digest(data) for name, data in files.items()}),
+    }
+    return task_file(tmp_path / "usda.toml", "usda-artist", source, pins={"classes": {"A": 10, "B": 10}}), pack
+
+
+def test_usda_is_downloaded_once_and_unpacked_inside_its_folder(server, usda, tmp_path):
+    task, pack = usda
+    pack({"../../../../../../escaped.jpg": b"x", "images/../../../escaped.jpg": b"x"})
+    assert show_task(task).download_bytes == 38_000_000
+    assert server.log == []
+    assert prepare_task(task).images_digest == prepare_task(task).images_digest
+    assert len(server.log) == 1
+    assert show_task(task).download_bytes == 0
+    assert not list(tmp_path.rglob("escaped.jpg"))
+
+
+def test_usda_with_a_changed_image_is_refused(usda):
+    task, pack = usda
+    pack({"images/image-3.jpg": picture(99)})
+    with pytest.raises(ArtbenchError, match="does not hold the pinned files"):
+        prepare_task(task)
+    pack({})
+    assert prepare_task(task).samples == 20

@@ -1,0 +1,134 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import artbench
+import tiny_model
+from artbench.base import digests
+from artbench.base.files import write_atomically
+from artbench.base.row_store import RowStore
+from support import TINY
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """Counts the rows written to each cache since the last look. Files count as settled, so stamps are relied on."""
+    monkeypatch.setattr(digests, "SETTLING_NANOSECONDS", 0)
+    counts, add = {"pixels": 0, "features": 0}, RowStore.add
+
+    def counting_add(store, keys, rows, notes):
+        counts["pixels" if rows.ndim == 4 else "features"] += len(keys)
+        add(store, keys, rows, notes)
+
+    def look():
+        seen = counts["pixels"], counts["features"]
+        counts.update(pixels=0, features=0)
+        return seen
+
+    monkeypatch.setattr(RowStore, "add", counting_add)
+    return look
+
+
+def test_other_fractions_seeds_regimes_and_paths_share_the_work(run_tiny, pictures, computed):
+    run_tiny()
+    assert computed() == (60, 60)
+    run_tiny(fraction=0.32, seed=3)
+    run_tiny(regime="probe")
+    run_tiny(regime="ft", fold=0, max_epochs=1)
+    run_tiny(task=shutil.copytree(pictures, "elsewhere"), model=shutil.copy(TINY, "moved.py"))
+    assert computed() == (0, 0)
+
+
+def test_changed_pixels_under_the_same_name_size_and_date_miss_the_cache(run_tiny, pictures, computed):
+    file = pictures / "red" / "extra.bmp"
+    Image.new("RGB", (40, 40), "red").save(file)
+    before, dates = run_tiny(), file.stat()
+    computed()
+    Image.new("RGB", (40, 40), "darkred").save(file)
+    os.utime(file, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    after = run_tiny()
+    assert computed() == (1, 1)
+    assert after.data.images_digest != before.data.images_digest
+    assert after.path != before.path
+
+
+def test_changed_weights_under_the_same_name_miss_the_cache(run_tiny, computed):
+    seen = set()
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        save_file(tiny_model.build(artbench.BuildRequest(pretrained=False, image_size=32)).encoder.state_dict(), "w.st")
+        seen.add(run_tiny(weights="w.st").model_details.weights.digest)
+        assert computed()[1] == 60
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("manual_seed(7)", "manual_seed(8)"), ("ReLU", "GELU"), ("0.1, 0.1)", "0.1, 0.2)")]
+)
+def test_an_edited_model_misses_the_cache(run_tiny, computed, old, new):
+    model = Path(shutil.copy(TINY, "model.py"))
+    first = run_tiny(model=model)
+    computed()
+    model.write_text(model.read_text().replace(old, new))
+    assert run_tiny(model=model).path != first.path
+    assert computed() == (0, 60)
+
+
+def test_an_edit_in_a_module_that_the_model_imports_misses_the_cache(run_tiny, computed):
+    Path("model.py").write_text(Path(TINY).read_text().replace("nn.ReLU()", "nn.LeakyReLU(__import__('slope').SLOPE)"))
+    for slope in ("0.1", "0.25"):
+        Path("slope.py").write_text(f"SLOPE = {slope}")
+        run_tiny(model="model.py")
+        del sys.modules["slope"]
+        assert computed()[1] == 60
+
+
+def test_cache_files_that_were_cut_short_are_made_again(run_tiny, home, computed):
+    first = run_tiny()
+    computed()
+    for file in [file for file in (home / "cache").rglob("*") if file.is_file()]:
+        os.truncate(file, file.stat().st_size // 2)
+    assert run_tiny(out="again").predictions_digest == first.predictions_digest
+    assert computed() == (60, 60)
+
+
+@pytest.mark.parametrize(("part", "regime"), [("features", "ots"), ("pixels", "ft")])
+def test_cache_files_that_were_overwritten_in_part_are_made_again(run_tiny, home, part, regime):
+    first = run_tiny(regime=regime)
+    [shard] = (home / "cache" / part).rglob("*.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-2000] + bytes(2000))
+    assert run_tiny(regime=regime, out="again").predictions_digest == first.predictions_digest
+    assert not shard.exists()
+
+
+def test_an_edit_that_shows_only_in_training_makes_a_new_run(run_tiny):
+    code = Path(TINY).read_text().replace("nn.Dropout(0.1)", "nn.Dropout(rates.DROP)")
+    Path("model.py").write_text(code.replace("    import torch\n", "    import torch, rates\n"))
+    Path("rates.py").write_text("from deeper import DROP")
+    losses = []
+    for drop in ("0.1", "0.95"):
+        Path("deeper.py").write_text(f"DROP = {drop}")
+        losses.append(run_tiny(model="model.py", regime="ft", fold=0).folds[0].curves.train_loss)
+    assert losses[0] != losses[1]
+
+
+def test_old_drafts_of_killed_runs_are_removed_and_fresh_ones_kept(tmp_path):
+    for name in (".old.tmp", ".fresh.tmp"):
+        (tmp_path / name).touch()
+    os.utime(tmp_path / ".old.tmp", (0, 0))
+    RowStore(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == [".fresh.tmp"]
+
+
+def test_clearing_the_cache_keeps_the_key_and_the_downloads(run_tiny, home):
+    first = run_tiny()
+    write_atomically(home / "cache" / "downloads" / "archive", b"12345")
+    assert artbench.clear_cache().bytes["pixels"] >= 60 * 32 * 32 * 3
+    assert {part: size for part, size in artbench.show_cache().bytes.items() if size} == {"downloads": 5}
+    assert run_tiny(out="again").signer == first.signer

@@ -1,0 +1,135 @@
+"""The tuned path gives what plain PyTorch gives, within rounding."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from torch import nn
+from torch.nn import functional
+
+from artbench import Backbone
+from artbench.plugins.registry import find_model, find_optimizer
+from artbench.protocol.recipes import RECIPES
+from artbench.training.devices import CPU, choose_device
+from artbench.training.features import Extractor
+from artbench.training.inputs import Normaliser
+from artbench.training.loop import Lesson, Training
+from artbench.training.networks import Blueprint, classifier
+from artbench.training.speedups.batch_norm import fold_batch_norms
+from artbench.training.speedups.onednn import OneDnn
+from support import TINY
+
+SIZE = 64
+PIXELS = np.random.default_rng(0).integers(0, 256, (24, SIZE, SIZE, 3), np.uint8)
+PLAIN_IMAGES = ((torch.from_numpy(PIXELS).permute(0, 3, 1, 2) / 255 - 0.5) / 0.1).contiguous()
+NETWORKS = {"test_resnet": {}, "test_efficientnet": {}, "test_convnext": {}, "test_vit": {"img_size": SIZE}}
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS device")),
+]
+
+
+def blueprint_of(encoder):
+    """Each build is a fresh copy of `encoder`."""
+    width = encoder.eval()(PLAIN_IMAGES[:1]).shape[1]
+    spec = replace(find_model(TINY).spec, build=lambda _: Backbone(encoder=copy.deepcopy(encoder), width=width))
+    return Blueprint.of(spec, SIZE, pretrained=False)
+
+
+def timm_encoder(name):
+    torch.manual_seed(0)
+    encoder = timm.create_model(name, num_classes=0, **NETWORKS[name])
+    for module in encoder.modules():
+        if isinstance(module, nn.BatchNorm2d):  # away from the identity that a new one is
+            for tensor in (module.weight, module.bias, module.running_mean, module.running_var):
+                tensor.data.uniform_(0.5, 1.5)
+    return encoder
+
+
+def tolerance(device):
+    return 1e-4 if device.precision == "fp32" else 5e-2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_features_are_the_plain_ones(name, device):
+    encoder, device = timm_encoder(name), choose_device(device)
+    expected = encoder.eval()(PLAIN_IMAGES).detach().numpy()
+    features = Extractor.build(blueprint_of(encoder), device)(PIXELS)
+    assert np.abs(features - expected).max() <= tolerance(device) * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_features_do_not_depend_on_the_other_images_in_the_batch(name):
+    extract = Extractor.build(blueprint_of(timm_encoder(name)), CPU)
+    assert np.array_equal(extract(PIXELS[[13, 2, 7]]), extract(PIXELS)[[13, 2, 7]])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_training_losses_are_the_plain_ones(name, device):
+    encoder, device = timm_encoder(name), choose_device(device)
+    blueprint, labels, rows = blueprint_of(encoder), np.arange(24) % 3, np.arange(24)
+    network, normalise = classifier(blueprint, 3, 0, device).train(), Normaliser(blueprint.spec.preprocessing, device)
+    plain = nn.Sequential(encoder, copy.deepcopy(network.head).cpu()).train()
+    plain_optimizer = torch.optim.Adam(plain.parameters(), 1e-4)
+    lesson = Lesson(
+        recipe=RECIPES["ft"],
+        inputs=lambda rows: normalise(PIXELS[rows]),
+        labels=labels,
+        train=rows,
+        validation=rows,
+        device=device,
+        seed=0,
+    )
+    training = Training(network, find_optimizer("adam").spec, 1e-4, lesson)
+    for batch in torch.arange(24).repeat(2).split(8):
+        loss = functional.cross_entropy(
+            plain(PLAIN_IMAGES[batch]), torch.from_numpy(labels[batch]), label_smoothing=0.1
+        )
+        plain_optimizer.zero_grad()
+        loss.backward()
+        plain_optimizer.step()
+        training.loss_sum.zero_()
+        training.step(batch, None)
+        assert training.loss_sum.item() / 8 == pytest.approx(loss.item(), rel=10 * tolerance(device))
+
+
+@pytest.mark.parametrize("shape", [(3, 48), (100, 48), (4, 50, 48), (2, 7, 7, 48)])
+def test_a_linear_layer_as_a_convolution_has_the_same_values_and_gradients(shape):
+    layer, inputs = nn.Linear(48, 20), torch.randn(shape, requires_grad=True)
+    with OneDnn(frozen=False, linear=True):
+        ours = layer(inputs)
+    plain, wanted = layer(inputs), [inputs, *layer.parameters()]
+    torch.testing.assert_close(ours, plain)
+    gradients = [torch.autograd.grad(outputs.square().sum(), wanted) for outputs in (ours, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet"])
+def test_batch_norms_are_folded_away(name):
+    folded = fold_batch_norms(timm_encoder(name), PLAIN_IMAGES[:2])
+    assert not any(isinstance(module, nn.BatchNorm2d) for module in folded.modules())
+
+
+class Awkward(nn.Module):
+    """Uses its convolution's output twice, and views a feature map."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.norm = nn.Conv2d(3, 4, 16, stride=16), nn.BatchNorm2d(4)
+        self.norm.running_mean += 1
+
+    def forward(self, images):
+        maps = self.convolution(images)
+        return (maps + self.norm(maps)).view(len(images), -1)
+
+
+def test_a_network_that_allows_neither_folding_nor_channels_last_still_runs():
+    encoder = Awkward().eval()
+    features = Extractor.build(blueprint_of(encoder), CPU)(PIXELS)
+    np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)
