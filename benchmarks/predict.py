@@ -13,7 +13,8 @@ from measuring import ARTBENCH, measure, print_header, print_row, write_crops
 from artbench.base.parallel import chunks, in_parallel
 from artbench.images.decoding import decode
 from artbench.runner.job import prepare_job
-from artbench.runner.plan import RunOptions, make_plan
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.training.devices import choose_device
 from artbench.training.features import Extractor
 
@@ -41,8 +42,8 @@ def main() -> None:
             cpu = f"{1000 * (cpu_seconds() - cpu_before) / count:.1f} ms"
             print_row(title, f"{count:,}", f"{seconds:.1f} s", f"{count / seconds:.0f}", cpu, memory)
 
-        blueprint = prepare_job(make_plan(RunOptions(task=task, model=arguments.model, regime="probe"))).blueprint
-        extract, sizes = Extractor.build(blueprint, choose_device()), [blueprint.request.image_size]
+        builder = prepare_job(make_plan(RunOptions(task=task, model=arguments.model, regime="probe"))).builder
+        extract, sizes = Extractor.build(builder, choose_device()), [builder.request.image_size]
         started, cpu_before = time.perf_counter(), cpu_seconds()
         for batch in chunks(in_parallel(lambda path: decode(path, sizes), islice(cycle(paintings), few)), 256):
             extract(np.stack([image.pixels[0] for image in batch]))

@@ -23,14 +23,16 @@ DEIT_FLOP = 2 * (12 * (197 * 12 * 768**2 + 2 * 197**2 * 768) + 196 * 768**2)
 
 HUNDRED_STEPS = """
 import sys
+from artbench.runner.cross_validation import CrossValidation
 from artbench.runner.job import prepare_job
-from artbench.runner.plan import RunOptions, make_plan
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.training.devices import choose_device
 
 job = prepare_job(make_plan(RunOptions(task=sys.argv[1], model="vit_art", regime="scratch", max_epochs=1)))
 rows, recipe = job.data.table.fold(0), job.plan.recipe
 train, validation = rows.train[: 100 * recipe.batch_size], rows.validation[: recipe.batch_size]
-job.learner(choose_device()).learn(train, validation, seed=0, lr=recipe.lr, title="100 steps")
+CrossValidation(job, choose_device()).fit(recipe, train, validation, 0, "100 steps")
 """
 
 

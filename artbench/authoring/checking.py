@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 from artbench.authoring.targets import Target, find_targets
 from artbench.base.errors import ArtbenchError
 from artbench.base.progress import progress
-from artbench.plugins.contract import OPTIMIZED_REGIMES, ModelSpec, OptimizerSpec
-from artbench.plugins.registry import Found, blamed_on, find_optimizer, installed_plugins, name_clash
+from artbench.plugins.blame import CHECK_PLUGIN
+from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.registry import Found, find_optimizer, installed_plugins, name_clash
 from artbench.plugins.weights import fetch_weights
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, RECIPES, official_recipe
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER
+from artbench.regimes import REGIMES
 
 if TYPE_CHECKING:
     from artbench.training.devices import Device
@@ -66,11 +68,8 @@ def check_plugin(plugin: str | os.PathLike[str] | None = None, *, device: str | 
 
 def _attempt(subject: str, name: str, check: Callable[[], object], remedy: str = "Mend the line named.") -> Check:
     """`remedy` is for an error in the plugin's own code."""
-    from artbench.training.networks import CHECK_PLUGIN
-
     try:
-        with blamed_on("It stopped with an error", remedy):
-            remark = check()
+        remark = check()
     except ArtbenchError as error:
         advice = error.remedy.replace(CHECK_PLUGIN, remedy)
         return Check(subject=subject, name=name, passed=False, detail=error.cause, remedy=advice)
@@ -114,32 +113,33 @@ def _require_light_listing(target: Target) -> None:
 
 def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
     from artbench.training import plugin_checks as checks
-    from artbench.training.networks import Blueprint
+    from artbench.training.networks import ModelBuilder
 
     spec, attempt = model.spec, partial(_attempt, model.name)
     adam = find_optimizer(DEFAULT_OPTIMIZER).spec
     recipes = {
-        regime: official_recipe(regime, spec.preprocessing.sizes, adam.lr[regime], tune_lr=False)
-        for regime in OPTIMIZED_REGIMES
-        if spec.weights or not RECIPES[regime].pretrained
+        name: regime.recipe(sizes=spec.preprocessing.sizes, lr=regime.declared_lr(adam.lr))
+        for name, regime in REGIMES.items()
+        if spec.weights or not regime.recipe().pretrained
     }
-    blueprints = {regime: Blueprint.of(spec, recipe.image_size, False) for regime, recipe in recipes.items()}
+    builders = {regime: ModelBuilder.of(spec, recipe.image_size, False) for regime, recipe in recipes.items()}
 
     def weights() -> str | None:
-        pretrained = Blueprint.of(spec, recipes["ots"].image_size, True, fetch_weights(model))
+        pretrained = ModelBuilder.of(spec, recipes["ots"].image_size, True, fetch_weights(model))
         remark = checks.check_weights(pretrained)
-        blueprints.update(ots=pretrained, ft=pretrained)  # until here, the other checks make do with random weights
+        # Only now: if that check fails, the others make do with random weights.
+        builders.update({name: pretrained for name, recipe in recipes.items() if recipe.pretrained})
         return remark
 
     if spec.weights:
         yield attempt("declared weights", weights, "Load the declared weights when request.pretrained is true.")
-    by_size = {blueprint.request.image_size: blueprint for blueprint in blueprints.values()}
-    for size, blueprint in by_size.items():
+    by_size = {builder.request.image_size: builder for builder in builders.values()}
+    for size, builder in by_size.items():
         remedy = (
             "Return Backbone(encoder=…, width=…), where the encoder maps (B, 3, H, W) to one tensor (B, width). "
             "If it takes only some sizes, list them in Preprocessing.sizes."
         )
-        yield (shapes := attempt(f"shapes at {size} px", partial(checks.check_shapes, blueprint), remedy))
+        yield (shapes := attempt(f"shapes at {size} px", partial(checks.check_shapes, builder), remedy))
         if not shapes.passed:
             return
     first = next(iter(by_size.values()))
@@ -148,10 +148,9 @@ def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
     differentiable = "Make the forward pass differentiable in train mode: avoid NumPy and in-place changes."
     yield attempt("gradients", partial(checks.check_gradients, first), differentiable)
     yield attempt("saving and restoring", partial(checks.check_restoring, first))
-    for regime, recipe in recipes.items():
-        name = "ots and probe" if recipe.frozen else regime  # the two differ only in the head, which is the runner's
+    for name, recipe in recipes.items():
         remedy = f"Make the encoder work on {device.target.type}, and return one tensor in train mode too."
-        yield attempt(name, partial(checks.check_regime, blueprints[regime], recipe, adam, device), remedy)
+        yield attempt(name, partial(checks.check_regime, builders[name], REGIMES[name], recipe, adam, device), remedy)
 
 
 def _optimizer_checks(optimizer: Found[OptimizerSpec], device: "Device") -> Iterator[Check]:
@@ -163,7 +162,7 @@ def _optimizer_checks(optimizer: Found[OptimizerSpec], device: "Device") -> Iter
     if not built.passed:
         return
     remedy = "Let step() work with no closure, under torch.no_grad(), and with reshape instead of view on gradients."
-    recipes = {regime: official_recipe(regime, None, spec.lr.get(regime), False) for regime in OPTIMIZED_REGIMES}
+    recipes = {name: each.recipe(lr=each.declared_lr(spec.lr)) for name, each in REGIMES.items() if each.uses_optimizer}
     learning = [
         attempt(regime, partial(checks.check_learning, spec, recipe, device), remedy)
         for regime, recipe in recipes.items()

@@ -1,6 +1,8 @@
 """Errors that a user can act on: each names a cause and a remedy."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -30,6 +32,40 @@ class CheckFailed(ArtbenchError):
 
 class Diverged(CheckFailed):
     """Training reached a loss that is not a number, so there is nothing to score."""
+
+
+class OwnFault(ArtbenchError):
+    """A bug in artbench, as the command line reports it."""
+
+    exit_code = 3
+
+
+def wants_tracebacks() -> bool:
+    return os.environ.get("ARTBENCH_DEBUG", "") not in ("", "0")
+
+
+def explain(error: BaseException) -> ArtbenchError:
+    """The message for any exception. One that nothing has blamed on the user or a plugin is artbench's own fault."""
+    if isinstance(error, ArtbenchError):
+        return error
+    if isinstance(error, OSError):
+        return ArtbenchError(
+            f"{error}.", "Check the path, its permissions and the free space, then repeat the command."
+        )
+    if isinstance(error, MemoryError):
+        return ArtbenchError("This machine ran out of memory.", "Free some, then repeat the command.")
+    return OwnFault(
+        f"artbench itself failed, with {describe(error)}.",
+        "This is a bug in artbench. Please report it, with the traceback that ARTBENCH_DEBUG=1 shows.",
+    )
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).rstrip('.')}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and bool(re.search("out of memory|can't allocate memory", str(error)))
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str) -> ArtbenchError:

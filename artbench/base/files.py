@@ -1,6 +1,7 @@
 """Paths as users give them, reading their text and TOML files, and writing a file whole or not at all."""
 
 import os
+import tempfile
 import time
 import tomllib
 import uuid
@@ -92,3 +93,9 @@ def remove_abandoned_drafts(folder: Path) -> None:
 def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
     with atomic_file(path, mode) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def require_writable(out: Path) -> None:
+    """Without creating `out`, which a run that is refused later should not leave behind."""
+    with writing(out), tempfile.TemporaryFile(dir=next(path for path in (out, *out.parents) if path.exists())):
+        pass

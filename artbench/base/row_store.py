@@ -3,7 +3,8 @@
 import json
 import uuid
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,14 +14,12 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import remove_abandoned_drafts, write_atomically
 
 ROWS_PER_SHARD = 256
-
-
-class DamagedCache(ArtbenchError):
-    """A shard turned out to be damaged, and is gone. Doing the same again makes its rows anew."""
+MAX_REFILLS = 3
 
 
 class _Place(NamedTuple):
@@ -33,11 +32,12 @@ class _Place(NamedTuple):
 class RowStore:
     """Shards are written whole and never changed, so any number of processes can share a store.
 
-    Reading takes no memory beyond the rows asked for, and keeps no file open.
+    Reading takes no memory beyond the rows asked for, and keeps no file open. A damaged shard is deleted, and
+    `refill` is called to make the missing rows again.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, refill: Callable[[], object] = lambda: None) -> None:
+        self._folder, self._refill = folder, refill
         self._shards: set[Path] = set()
         self._places: dict[str, _Place] = {}
         self._checked: set[tuple[Path, int]] = set()
@@ -52,23 +52,42 @@ class RowStore:
         return [key for key in dict.fromkeys(keys) if key not in self._places]
 
     def read(self, keys: Sequence[str]) -> NDArray[Any]:
-        rows = np.empty(len(keys), self._row_type)
-        places = enumerate(self._places[key] for key in keys)
-        for path, run in groupby(places, key=lambda numbered: numbered[1].path):
-            with path.open("rb") as file:
-                for number, place in run:
-                    file.seek(place.offset)
-                    length = file.readinto(rows[number].data)
-                    # Once for each row, since training reads the same ones in every epoch.
-                    if length < rows[number].nbytes or (path, place.offset) not in self._checked:
-                        self._check(place, rows[number])
+        refills = 0
+        while (rows := self._read(keys)) is None:
+            if refills == MAX_REFILLS:
+                raise ArtbenchError(
+                    f"The cache in {self._folder} has lost rows that cannot be made again here.",
+                    "Repeat the command. On a cluster, first set ARTBENCH_HOME to a folder that the nodes share.",
+                )
+            refills += 1
+            self._refill()
+            self._shards, self._places = set(), {}
+            self._open_new_shards()
         return rows
 
-    def _check(self, place: _Place, row: NDArray[Any]) -> None:
-        if zlib.crc32(row.data) != place.checksum:
-            place.path.unlink(missing_ok=True)
-            raise DamagedCache(f"The cache file {place.path} was damaged, and has been removed.", "Repeat the command.")
-        self._checked.add((place.path, place.offset))
+    def _read(self, keys: Sequence[str]) -> NDArray[Any] | None:
+        """None if any row is missing or damaged."""
+        if not all(key in self._places for key in keys):
+            return None
+        rows, intact = np.empty(len(keys), self._row_type), True
+        places = enumerate(self._places[key] for key in keys)
+        for path, run in groupby(places, key=lambda numbered: numbered[1].path):
+            try:
+                with path.open("rb") as file:
+                    for number, place in run:
+                        self._read_row(file, place, rows[number])
+            except (FileNotFoundError, ValueError):
+                path.unlink(missing_ok=True)
+                intact = False
+        return rows if intact else None
+
+    def _read_row(self, file: BufferedReader, place: _Place, row: NDArray[Any]) -> None:
+        file.seek(place.offset)
+        # Checked once for each row, since training reads the same ones in every epoch.
+        if file.readinto(row.data) < row.nbytes or (place.path, place.offset) not in self._checked:
+            if zlib.crc32(row.data) != place.checksum:
+                raise ValueError("the row is damaged")
+            self._checked.add((place.path, place.offset))
 
     def note(self, key: str) -> Any:
         return self._places[key].note
@@ -78,7 +97,8 @@ class RowStore:
         rows = np.ascontiguousarray(rows)
         path = self._folder / f"{uuid.uuid4().hex}.safetensors"
         index = json.dumps(list(zip(keys, map(zlib.crc32, rows), notes, strict=True)))
-        write_atomically(path, safetensors.numpy.save({"rows": rows}, {"index": index}))
+        header = {"index": index, "checksum": _header_checksum(index, rows)}
+        write_atomically(path, safetensors.numpy.save({"rows": rows}, header))
         self._open(path)
 
     def _open_new_shards(self) -> None:
@@ -88,16 +108,22 @@ class RowStore:
     def _open(self, path: Path) -> None:
         try:
             with safetensors.safe_open(path, "numpy") as file:
-                index, first = json.loads(file.metadata()["index"]), file.get_slice("rows")[0:1]
+                header, first = file.metadata(), file.get_slice("rows")[0:1]
+            if header["checksum"] != _header_checksum(header["index"], first):
+                raise ValueError("the header is damaged")
+            index = json.loads(header["index"])
             # The rows are the file's one tensor, so they end where it ends.
             start = path.stat().st_size - len(index) * first.nbytes
         except OSError:  # gone, or someone else's
             return
-        except (safetensors.SafetensorError, ValueError):
-            # Cut short or overwritten. Its rows count as missing and are made again.
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
             path.unlink(missing_ok=True)
             return
         self._row_type = np.dtype((first.dtype, first.shape[1:]))
         self._shards.add(path)
         for row, (key, checksum, note) in enumerate(index):
             self._places.setdefault(key, _Place(path, start + row * first.nbytes, checksum, note))
+
+
+def _header_checksum(index: str, rows: NDArray[Any]) -> str:
+    return digest_of([index, str(rows.dtype), rows.shape[1:]])

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -110,7 +110,7 @@ def _incomparable(first: Result, second: Result) -> str | None:
 
 def _settings(result: Result) -> dict[str, object]:
     named = result.model_dump(include={"model", "regime", "optimizer", "fraction", "seed"})
-    recipe = asdict(result.recipe)
+    recipe = dict(result.recipe)
     return named | {
         name: recipe[name] or None for name in ("image_size", "lr", "lr_factors", "batch_size", "max_epochs")
     }

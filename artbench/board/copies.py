@@ -1,25 +1,22 @@
-"""Finds predictions that were copied from another result, in time linear in the number of results.
+"""Finding predictions that were copied from another result.
 
-Two things give a copy away: rows that match down to the sixth decimal of their confidence, and making the same
-mistakes. Each result's rows become a set of numbers, and MinHash brings only similar sets together.
+Equal files and timings give a copy away. So do rows that match down to the sixth decimal of their confidence, and
+making the same mistakes.
 """
 
-import hashlib
 import math
-import zlib
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import Predictions
 from artbench.results.schema import FoldRecord, Result
 from artbench.tasks.definition import builtin_tasks
-
-Tokens = NDArray[np.uint64]
+from artbench.tasks.table import Rows
 
 
 class Clue(NamedTuple):
@@ -27,17 +24,12 @@ class Clue(NamedTuple):
     least_rows: int
     least_overlap: float
     """Rows that both results have, over rows that either has."""
-    band: int
-    """How many minima must match for two results to be compared. More suit a higher overlap."""
     loss_tolerance: float
     """How far apart, relatively, the validation losses of one network may be in two runs that share this clue."""
 
 
-SAME_ROWS = Clue(
-    "the same answers with the same confidence", least_rows=10, least_overlap=0.5, band=3, loss_tolerance=1e-4
-)
-SAME_MISTAKES = Clue("the same mistakes", least_rows=100, least_overlap=0.9, band=8, loss_tolerance=0.02)
-MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"copies").digest(8 * 96), "<u8") | np.uint64(1)
+SAME_ROWS = Clue("the same answers with the same confidence", least_rows=10, least_overlap=0.5, loss_tolerance=1e-4)
+SAME_MISTAKES = Clue("the same mistakes", least_rows=100, least_overlap=0.9, loss_tolerance=0.02)
 
 
 class Copy(NamedTuple):
@@ -53,25 +45,30 @@ def find_copies(runs: Sequence[tuple[Result, Predictions]], *, strangers: bool) 
     `strangers`, the two must name the same weights; on a user's own runs it is enough that they trained alike.
     """
     clocks: dict[Hashable, int] = {}
-    buckets: defaultdict[Hashable, dict[Hashable, tuple[int, Tokens]]] = defaultdict(dict)
-    for place, (result, predictions) in enumerate(runs):
+    for place, (result, _) in enumerate(runs):
         earlier = clocks.setdefault(_clock(result), place)
         if _names(runs[earlier][0], strangers) != _names(result, strangers):
             yield Copy(earlier, place, "the same predictions and the same timings")
-            continue
-        network = _network(result)
-        for clue, tokens in _clues(result, predictions):
-            bands = [buckets[result.data.test_rows_digest, clue, band] for band in enumerate(_bands(tokens, clue))]
-            others = dict(member for band in bands for owner, member in band.items() if owner != network)
-            match = next((each for each in others if _overlap(tokens, others[each]) >= clue.least_overlap), None)
-            if match is None:
-                for band in bands:
-                    band.setdefault(network, (place, tokens))
-                continue
-            other = runs[match][0]
-            if not _trial_run(result, other) and (strangers or not _trained_alike(result, other, clue)):
-                yield Copy(match, place, clue.wording)
-                break
+    for clue, rows_of in (SAME_MISTAKES, _telling_mistakes), (SAME_ROWS, _telling_rows):
+        for first, second in _overlapping([rows_of(*run) for run in runs], clue):
+            one, other = runs[first][0], runs[second][0]
+            innocent = _clock(one) == _clock(other) or _network(one) == _network(other) or _trial_run(one, other)
+            if not innocent and (strangers or not _trained_alike(one, other, clue)):
+                yield Copy(first, second, clue.wording)
+
+
+def _overlapping(row_sets: Sequence[NDArray[np.int64]], clue: Clue) -> Iterator[tuple[int, int]]:
+    sizes = np.array([len(rows) for rows in row_sets])
+    if np.count_nonzero(sizes >= clue.least_rows) < 2:
+        return
+    _, columns = np.unique(np.concatenate(row_sets), return_inverse=True)
+    holds = sparse.csr_array((np.ones(len(columns), np.int32), columns, np.r_[0, sizes.cumsum()]))
+    shared = sparse.triu(holds @ holds.T, k=1)
+    first, second = sizes[shared.row], sizes[shared.col]
+    found = (shared.data >= clue.least_overlap * (first + second - shared.data)) & (
+        np.minimum(first, second) >= clue.least_rows
+    )
+    yield from zip(shared.row[found].tolist(), shared.col[found].tolist(), strict=True)
 
 
 def _names(result: Result, with_signer: bool) -> Hashable:
@@ -84,15 +81,11 @@ def _clock(result: Result) -> Hashable:
     return result.predictions_digest, *costs
 
 
-def _lesson(result: Result) -> Hashable:
-    """By the count of images, since two fractions of a small collection can be the same images."""
-    return result.regime, *(fold.train_images for fold in result.folds)
-
-
 def _network(result: Result) -> Hashable:
+    """With the count of training images, since two fractions of a small collection can be the same images."""
     weights = result.model_details.weights
     model = (weights.source, weights.digest) if weights else result.model.removeprefix("timm:")
-    return model, result.model_details.parameters, _lesson(result)
+    return model, result.model_details.parameters, result.regime, *(fold.train_images for fold in result.folds)
 
 
 def _trial_run(first: Result, second: Result) -> bool:
@@ -123,41 +116,27 @@ def _tested_loss(fold: FoldRecord) -> float:
     return next((trial.validation_loss or 0 for trial in fold.trials if trial.value == fold.chosen), 0)
 
 
-def _clues(result: Result, predictions: Predictions) -> Iterator[tuple[Clue, Tokens]]:
-    images = np.array([zlib.crc32(name.encode()) for name in predictions.ids], np.uint64)
-    answers = np.array([zlib.crc32(name.encode()) for name in predictions.classes], np.uint64)[predictions.ranked]
-    millionths = np.rint(predictions.confidence * 1e6).astype(np.uint64)
+def _telling_rows(result: Result, predictions: Predictions) -> NDArray[np.int64]:
     # A confidence that many images have, such as 1, says nothing about where a row came from.
-    telling = np.unique(millionths, return_index=True)[1]
-    found = {SAME_ROWS: _mixed(images, millionths, *answers.T)[telling]}
+    millionths, rows = np.unique(np.rint(predictions.confidence * 1e6).astype(int), return_index=True)
+    return _hashed(result, predictions, rows, np.column_stack([millionths, _answers(predictions)[rows]]))
+
+
+def _telling_mistakes(result: Result, predictions: Predictions) -> NDArray[np.int64]:
     # In a user's collection, good models may share nearly all their mistakes: the images with wrong labels.
-    if result.task in builtin_tasks():
-        found[SAME_MISTAKES] = _mixed(images, answers[:, 0])[_telling_mistakes(predictions)]
-    return ((clue, np.unique(tokens)) for clue, tokens in found.items() if len(tokens) >= clue.least_rows)
-
-
-def _telling_mistakes(predictions: Predictions) -> NDArray[np.bool_]:
-    """Without each fold's commonest answer, which is all that any model that failed to learn gives."""
-    mistakes: NDArray[np.bool_] = predictions.predicted != predictions.labels
+    mistakes = (predictions.predicted != predictions.labels) & (result.task in builtin_tasks())
+    # Each fold's commonest answer is left out, as it is all that a model that failed to learn gives.
     for fold in np.unique(predictions.folds):
         rows = predictions.folds == fold
         mistakes[rows] &= predictions.predicted[rows] != np.bincount(predictions.predicted[rows]).argmax()
-    return mistakes
+    return _hashed(result, predictions, np.flatnonzero(mistakes), _answers(predictions)[mistakes, :1])
 
 
-def _mixed(*columns: Tokens) -> Tokens:
-    tokens = np.zeros_like(columns[0])
-    for column, multiplier in zip(columns, MULTIPLIERS, strict=False):
-        tokens = (tokens ^ column) * multiplier
-        tokens ^= tokens >> np.uint64(32)
-    return tokens
+def _answers(predictions: Predictions) -> NDArray[np.int64]:
+    """By name, since the order of a result's classes is its signer's choice."""
+    return np.array([hash(name) for name in predictions.classes])[predictions.ranked]
 
 
-def _bands(tokens: Tokens, clue: Clue) -> list[bytes]:
-    minima = np.array([(tokens * multiplier).min() for multiplier in MULTIPLIERS])
-    return [band.tobytes() for band in minima.reshape(-1, clue.band)]
-
-
-def _overlap(first: Tokens, second: Tokens) -> float:
-    shared = len(np.intersect1d(first, second, assume_unique=True))
-    return shared / (len(first) + len(second) - shared)
+def _hashed(result: Result, predictions: Predictions, rows: Rows, values: NDArray[np.int64]) -> NDArray[np.int64]:
+    task, pairs = result.data.test_rows_digest, zip(rows.tolist(), values.tolist(), strict=True)
+    return np.array([hash((task, predictions.ids[row], *row_values)) for row, row_values in pairs], np.int64)

@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, CheckFailed
-from artbench.base.files import PathLike
+from artbench.base.files import PathLike, require_writable
 from artbench.base.home import cache_folder
 from artbench.board.rules import key_identity
 from artbench.board.statements import Statement, agrees, claimed_accuracy, tolerance, write_statement
@@ -20,7 +20,8 @@ from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.results.signing import signing_key
 from artbench.results.store import RESULT_FILE
-from artbench.runner.plan import Plan, RunOptions, chosen_folds, make_plan
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.tasks.definition import builtin_tasks, official_task
 
 if TYPE_CHECKING:
@@ -64,12 +65,11 @@ def reproduce(
     """
     first, first_rows = check_one(result)
     claimed, recipe = claimed_accuracy(first), first.recipe
-    folds = chosen_folds(fold, claimed)
-    if not set(folds) <= claimed.keys():
-        raise ArtbenchError(f"The result has only the folds {list(claimed)}.", "Give one of those as --fold.")
+    folds = list(claimed) if fold is None or fold in ([], ()) else fold
     if weights is None and first.model_details.weights and not first.model_details.weights.declared:
         raise ArtbenchError("The result was run with a weights file of its own.", "Give your copy of it as --weights.")
-    options = RunOptions(
+    declared_lr = first.optimizer_details and first.optimizer_details.declared_lr
+    options = RunOptions.of(
         task=task or _builtin_task(first),
         model=_chosen("model", model, first.model),
         regime=first.regime,
@@ -79,18 +79,25 @@ def reproduce(
         seed=first.seed,
         folds=folds,
         max_epochs=recipe.max_epochs or None,
-        lr=None if recipe.tunes_lr else recipe.lr,
+        # A declared rate is left to the optimizer here, so that another one shows as a departure.
+        lr=None if recipe.tunes_lr or recipe.lr == declared_lr else recipe.lr,
         batch_size=recipe.batch_size or None,
-        weights=None if weights is None else Path(weights).expanduser(),
+        weights=weights,
         tune_lr=recipe.tunes_lr,
+        protocol=first.protocol_version,
     )
+    if not set(options.folds) <= claimed.keys():
+        raise ArtbenchError(f"The result has only the folds {list(claimed)}.", "Give one of those as --fold.")
     plan = make_plan(options)
-    _require_same_recipe(first, plan)
+    if departures := recipe.departures_from(plan.recipe):
+        raise CheckFailed(
+            f"The result's recipe cannot be run here: {'; '.join(departures)}.",
+            "Use the versions of artbench and of the plugin that the result records.",
+        )
 
     # Only now, so that a mistake is reported without the wait for torch.
-    from artbench.runner.execution import finish, train_folds
-    from artbench.runner.job import prepare_job, require_writable
-    from artbench.runner.workspace import Workspace
+    from artbench.runner.execution import carry_out
+    from artbench.runner.job import prepare_job
     from artbench.training.devices import choose_device
 
     chosen_device, key, digest = choose_device(device), signing_key(), content_digest(first.path / RESULT_FILE)
@@ -98,17 +105,16 @@ def reproduce(
     job = prepare_job(plan)
     _require_same_inputs(first, job)
     # A place of its own, where finished folds outlive a kill but no finished run can stand in for this one.
-    workspace = Workspace(cache_folder() / "reproductions" / digest[:16], job.name)
-    shutil.rmtree(workspace.result_folder, ignore_errors=True)
-    train_folds(job, plan.options.folds, workspace, chosen_device)
-    second = finish(job, workspace, key)
+    out = cache_folder() / "reproductions" / digest[:16]
+    shutil.rmtree(out / job.name, ignore_errors=True)
+    second = carry_out(job, out, chosen_device, key)
 
     accuracy, same_answers = claimed_accuracy(second), _same_answers(first_rows, second.predictions())
     statement = None
     if agrees(first, accuracy):
         facts = second.model_dump(include={"hardware", "precision", "versions", "created", "signer"})
         statement = write_statement(first, Statement(result_digest=digest, accuracy=accuracy, **facts), key)
-        shutil.rmtree(workspace.result_folder)
+        shutil.rmtree(second.path)
     return Reproduction(
         agrees=statement is not None,
         folds=list(accuracy),
@@ -142,15 +148,6 @@ def _chosen(kind: str, given: PathLike | None, recorded: str) -> str:
         f"The result's {kind} is {recorded!r}, and artbench runs no file because a result names it.",
         f"Get the code from its author, read it, and give it as --{kind}.",
     )
-
-
-def _require_same_recipe(result: Result, plan: Plan) -> None:
-    ours, theirs = asdict(plan.recipe), asdict(result.recipe)
-    if changed := [f"{name} is {theirs[name]}, not {ours[name]}" for name in ours if ours[name] != theirs[name]]:
-        raise CheckFailed(
-            f"The result's recipe cannot be run here: {'; '.join(changed)}.",
-            "Use the versions of artbench and of the plugin that the result records.",
-        )
 
 
 def _require_same_inputs(result: Result, job: "Job") -> None:

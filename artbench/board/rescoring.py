@@ -8,6 +8,8 @@ import numpy as np
 
 from artbench.base.errors import some_of
 from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import PROTOCOL_VERSION
+from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.scoring.metrics import score
@@ -23,6 +25,8 @@ WRONG_ROWS = "some are missing, extra or relabelled"
 
 def implausible_fields(result: Result) -> list[str]:
     """Checked first, since rescoring takes time and memory in proportion to the classes."""
+    if not min(REGIMES[result.regime].recipes) <= result.protocol_version <= PROTOCOL_VERSION:
+        return [f"This artbench knows no {result.regime} in protocol {result.protocol_version}: it may need an update."]
     if len(result.data.classes) > MAX_CLASSES:
         return [f"It is over the limit of {MAX_CLASSES:,} classes."]
     if len(result.folds) > len(FOLDS):

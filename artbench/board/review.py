@@ -8,7 +8,8 @@ def verdict_line(verdict: Verdict) -> str:
     if not verdict.ok:
         return f"{verdict.path}: FAILED. {' '.join(verdict.problems)}"
     claims = [f"signed by {verdict.signer}" if verdict.signer else "the key is unlisted", "rescored"]
-    claims += [f"reproduced by {', '.join(verdict.reproduced_by)}"] * bool(verdict.reproduced_by)
+    if verdict.reproduced_by:
+        claims.append(f"reproduced by {', '.join(verdict.reproduced_by)}")
     reasons = f": {'; '.join(verdict.reasons)}" if verdict.reasons else ""
     return f"{verdict.path}: passed; {'; '.join(claims)}. {verdict.standing.capitalize()}{reasons}."
 

@@ -12,7 +12,7 @@ from pydantic import Field
 import artbench
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, read_text, read_toml
-from artbench.results.schema import Digest, Record
+from artbench.base.records import Digest, Record
 
 SIGNERS_FILE = "allowed_signers"
 REVOKED_FILE = "revoked_keys"

@@ -11,7 +11,8 @@ from pydantic import Field
 from artbench.base.digests import content_digest
 from artbench.base.errors import CheckFailed
 from artbench.base.files import write_atomically
-from artbench.results.schema import Digest, Record, Result, Share, Signer
+from artbench.base.records import Digest, Record, Share
+from artbench.results.schema import Result, Signer
 from artbench.results.signing import sign
 from artbench.results.store import RESULT_FILE, SavedResult, read_signed, signature_of
 

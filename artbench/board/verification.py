@@ -9,10 +9,11 @@ from typing import Literal
 from artbench.base.errors import ArtbenchError, CheckFailed, some_of
 from artbench.base.files import PathLike
 from artbench.board.copies import find_copies
+from artbench.board.pending import reasons_to_wait
 from artbench.board.rescoring import WRONG_ROWS, implausible_fields, inconsistencies
 from artbench.board.rules import RESULTS_FOLDER, Board, key_identity
-from artbench.board.standing import reasons_against, reasons_to_wait
 from artbench.board.statements import STATEMENT_NAMESPACE, Statement, read_statements
+from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import Predictions
 from artbench.results.signing import RESULT_NAMESPACE
 from artbench.results.store import MAX_FILE_BYTES, RESTORE, SavedResult, find_results, load_result, signature_of
@@ -191,7 +192,7 @@ def _check(folder: Path, board: Board) -> Checked:
         return Checked(path=folder).failing(failure.cause)
     except OSError as error:
         return Checked(path=folder).failing(f"Cannot read {error.filename}: {error.strerror}.")
-    against = reasons_against(result)
+    against = unofficial_reasons(result)
     waiting = [] if against else reasons_to_wait(result, board)
     if result.official and against:
         problems.append(f"It claims to be official, but {'; '.join(against)}.")

@@ -10,7 +10,7 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.text import percent
 from artbench.cli import options, site
 from artbench.cli.options import AsJson
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table, report
 
 if TYPE_CHECKING:
     from artbench.board.comparison import Comparison
@@ -75,13 +75,7 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Run a result again and, if it agrees, add a signed statement to it."""
-    reproduction = report(
-        lambda: artbench.reproduce(
-            result, fold=fold, task=task, model=model, optimizer=optimizer, weights=weights, data=data, device=device
-        ),
-        _show_reproduction,
-        as_json,
-    )
+    reproduction = forward(artbench.reproduce, locals(), _show_reproduction)
     if not reproduction.agrees:
         raise Exit(1)
 

@@ -10,7 +10,7 @@ import artbench
 from artbench.base.errors import some_of
 from artbench.base.text import duration, percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table, report
 
 if TYPE_CHECKING:
     from artbench.collection.audit.command import Audit
@@ -50,23 +50,7 @@ def import_collection(
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a folder of photographs and a catalogue export into a task."""
-    report(
-        lambda: artbench.import_collection(
-            images,
-            sheet,
-            file_column=file_column,
-            label_column=label_column,
-            out=out,
-            group_column=group_column,
-            several_values=several_values,
-            separator=separator,
-            rare_classes=rare_classes,
-            worksheet=worksheet,
-            encoding=encoding,
-        ),
-        show_imported,
-        as_json,
-    )
+    forward(artbench.import_collection, locals(), show_imported)
 
 
 @app.command()
@@ -185,7 +169,9 @@ def show_recommendation(answer: "Recommendation") -> None:
         ["Model", "Right", "Images a minute", "Licence", ""],
         [
             (each.model, percent(each.accuracy), f"{60 * each.images_per_second:,.0f}", each.licence, standing)
-            for each, standing in zip(answer.tried, ["best", *("ties" * each.tied for each in others)], strict=True)
+            for each, standing in zip(
+                answer.tried, ["best", *("ties" if each.tied else "" for each in others)], strict=True
+            )
         ],
     )
     print_line()

@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 import artbench
 from artbench.base.text import byte_size, percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table
 
 if TYPE_CHECKING:
     from artbench.collection.calibration import ReviewRule
@@ -31,7 +31,7 @@ def fit(
     task: options.TaskOption,
     model: options.Model,
     out: Annotated[Path, Option(help="The model file to write, such as model.safetensors.")],
-    regime: Annotated[str, Option(help="probe, ots (frozen), ft (fine-tuned) or scratch.")] = "probe",
+    regime: options.Regime = "probe",
     optimizer: options.Optimizer = None,
     data: options.Data = None,
     device: options.Device = None,
@@ -45,26 +45,7 @@ def fit(
     as_json: options.AsJson = False,
 ) -> None:
     """Learn a task's labels, and write one model file."""
-    report(
-        lambda: artbench.fit(
-            task,
-            model,
-            out,
-            regime=regime,
-            optimizer=optimizer,
-            data=data,
-            device=device,
-            seed=seed,
-            max_epochs=max_epochs,
-            lr=lr,
-            batch_size=batch_size,
-            weights=weights,
-            examples=examples,
-            overwrite=overwrite,
-        ),
-        _show_fitted,
-        as_json,
-    )
+    forward(artbench.fit, locals(), _show_fitted)
 
 
 @app.command()
@@ -80,20 +61,7 @@ def predict(
     as_json: options.AsJson = False,
 ) -> None:
     """Suggest a label for each image, and mark those that need a person."""
-    report(
-        lambda: artbench.predict(
-            file,
-            images,
-            out,
-            target_precision=target_precision,
-            show=show,
-            model=model,
-            device=device,
-            overwrite=overwrite,
-        ),
-        _show_predicted,
-        as_json,
-    )
+    forward(artbench.predict, locals(), _show_predicted)
 
 
 @app.command()
@@ -109,13 +77,7 @@ def explain(
     as_json: options.AsJson = False,
 ) -> None:
     """Draw saliency maps: where a fitted model looks in each image."""
-    report(
-        lambda: artbench.explain(
-            file, images, out, beside=beside, layers=layers, model=model, device=device, overwrite=overwrite
-        ),
-        _show_explained,
-        as_json,
-    )
+    forward(artbench.explain, locals(), _show_explained)
 
 
 def _show_fitted(fitted: "Fitted") -> None:

@@ -7,6 +7,7 @@ from typer import Typer
 import artbench
 from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
+from artbench.plugins.contract import RATE_KEYS
 
 if TYPE_CHECKING:
     from artbench.listing import ModelEntry, OptimizerEntry, PluginEntry, TaskEntry
@@ -49,11 +50,10 @@ def models(as_json: AsJson = False) -> None:
 @app.command()
 def optimizers(as_json: AsJson = False) -> None:
     """The built-in optimizers and those of installed plugins, with their default rates."""
-    regimes = ["ots", "ft", "scratch"]
 
     def show(entries: "list[OptimizerEntry]") -> None:
-        rows = [[entry.name, entry.summary, *map(entry.lr.get, regimes)] for entry in entries]
-        print_table(["Optimizer", "Summary", *regimes], rows)
+        rows = [[entry.name, entry.summary, *map(entry.lr.get, RATE_KEYS)] for entry in entries]
+        print_table(["Optimizer", "Summary", *RATE_KEYS], rows)
         print_line("timm's optimizers work too, as timm:NAME.")
 
     report(artbench.list_optimizers, show, as_json)

@@ -2,11 +2,12 @@
 
 import io
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import explain, wants_tracebacks
 from artbench.base.process import calm_garbage_collector
 from artbench.base.progress import say
 from artbench.cli import board, cache, collection, labelling, listing, plugins, running, sweeps, tasks
@@ -37,9 +38,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
         app(prog_name="artbench")
-    except ArtbenchError as error:
-        say(f"Error: {error.cause}\n{error.remedy}")
-        sys.exit(error.exit_code)
-    except OSError as error:
-        say(f"Error: {error}.\nCheck the path, its permissions and the free space, then repeat the command.")
-        sys.exit(ArtbenchError.exit_code)
+    except Exception as error:
+        if wants_tracebacks():
+            traceback.print_exc()
+        explained = explain(error)
+        say(f"Error: {explained.cause}\n{explained.remedy}")
+        sys.exit(explained.exit_code)

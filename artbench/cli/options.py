@@ -5,12 +5,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from artbench.regimes import REGIMES
+
 TASK_HELP = "A built-in name, a .toml file, a folder of class folders, or hf:org/repo."
+
+REGIME_HELP = ", ".join(f"{name} ({regime.title.lower()})" for name, regime in REGIMES.items()) + "."
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on stdout.")]
 TaskArgument = Annotated[str, Argument(help=TASK_HELP)]
 TaskOption = Annotated[str, Option(help=TASK_HELP)]
 Model = Annotated[str, Option(help="A built-in name, timm:NAME, plugin/model or ./mynet.py.")]
+Regime = Annotated[str, Option(help=REGIME_HELP)]
 Data = Annotated[str | None, Option(help="Your own copy of the task's data, or an hf: mirror.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default the fastest one here.")]
 ResultsFolder = Annotated[Path, Option(help="The folder that results go under.")]

@@ -1,7 +1,7 @@
 """Printing for every command: JSON alone on stdout, or text and tables in which users' text stays text."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import TypeVar
 
@@ -28,6 +28,14 @@ def report(call: Callable[[], Answer], show: Callable[[Answer], None], as_json: 
     else:
         show(answer)
     return answer
+
+
+def forward(
+    function: Callable[..., Answer], parameters: Mapping[str, object], show: Callable[[Answer], None]
+) -> Answer:
+    """`report` for a command whose parameters are the function's, and `as_json`."""
+    arguments = {name: value for name, value in parameters.items() if name != "as_json"}
+    return report(lambda: function(**arguments), show, bool(parameters["as_json"]))
 
 
 def print_line(text: str = "", style: str = "") -> None:

@@ -1,14 +1,14 @@
 """`artbench run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
 import artbench
 from artbench.base.text import byte_size, duration, percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table
 
 if TYPE_CHECKING:
     from artbench.results.store import SavedResult
@@ -29,7 +29,7 @@ SCORE_NAMES = {
 def run(
     task: options.TaskOption,
     model: options.Model,
-    regime: Annotated[str, Option(help="ots (frozen), ft (fine-tuned), scratch or probe.")],
+    regime: options.Regime,
     optimizer: options.Optimizer = None,
     fraction: Annotated[float, Option(help="The share of training and validation images to keep.")] = 1.0,
     data: options.Data = None,
@@ -46,29 +46,16 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a model on a task over five folds, and write a signed result."""
-    show: Any = show_dry_run if dry_run else show_result
-    report(
-        lambda: artbench.run(
-            task,
-            model,
-            regime,
-            optimizer=optimizer,
-            fraction=fraction,
-            data=data,
-            out=out,
-            device=device,
-            seed=seed,
-            fold=fold,
-            max_epochs=max_epochs,
-            lr=lr,
-            batch_size=batch_size,
-            weights=weights,
-            tune_lr=tune_lr,
-            dry_run=dry_run,
-        ),
-        show,
-        as_json,
-    )
+    forward(artbench.run, locals(), _show)
+
+
+def _show(answer: "SavedResult | DryRun") -> None:
+    from artbench.results.store import SavedResult
+
+    if isinstance(answer, SavedResult):
+        show_result(answer)
+    else:
+        show_dry_run(answer)
 
 
 def show_result(result: "SavedResult") -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +13,7 @@ import artbench
 from artbench.base.errors import CheckFailed
 from artbench.base.text import percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class ListsCommand(TyperCommand):
                 continue
             for value in [word] if flag == "--slurm" or os.path.lexists(word) else word.split(","):
                 if value.strip() or not word:
-                    spelt_out += [flag] * has_value + [value.strip()]
+                    spelt_out += [flag, value.strip()] if has_value else [value.strip()]
                     has_value = True
         return super().parse_args(ctx, spelt_out)
 
@@ -74,30 +75,8 @@ def sweep(
     as_json: options.AsJson = False,
 ) -> None:
     """Run every combination of tasks, models, regimes, optimizers and fractions. Repeat it to carry on."""
-    answer = report(
-        lambda: artbench.sweep(
-            study,
-            tasks=tasks,
-            models=models,
-            regimes=regimes,
-            optimizers=optimizers,
-            fractions=fractions,
-            data=data,
-            out=out,
-            device=device,
-            gpus=gpus,
-            slurm=slurm,
-            seed=seed,
-            fold=fold,
-            max_epochs=max_epochs,
-            lr=lr,
-            batch_size=batch_size,
-            tune_lr=tune_lr or None,
-            dry_run=dry_run,
-        ),
-        show_jobs if dry_run else lambda sweep: show_comparison(sweep, out),
-        as_json,
-    )
+    parameters = locals() | {"tune_lr": tune_lr or None}  # None leaves it to the sweep file
+    answer = forward(artbench.sweep, parameters, show_jobs if dry_run else partial(show_comparison, out=out))
     if answer.failures:
         raise Exit(CheckFailed.exit_code)
 
@@ -112,7 +91,7 @@ def show_comparison(sweep: "SweepReport", out: Path) -> None:
         jobs = [job for job in sweep.jobs if job.task == task]
         jobs.sort(key=lambda job: (-job.fraction, -(job.accuracy.mean if job.accuracy else -1)))
         official = {job.official for job in jobs if job.path}
-        print_line(task + " (not official)" * (official == {False}), "bold")
+        print_line(f"{task} (not official)" if official == {False} else task, "bold")
         _print_cells(
             [
                 _setting(job)
@@ -142,7 +121,7 @@ def _setting(job: "JobReport") -> dict[str, str | None]:
         "Task": job.task,
         "Model": job.model,
         "Regime": job.regime,
-        "Optimizer": job.optimizer and job.optimizer + ", tuned" * job.tune_lr,
+        "Optimizer": f"{job.optimizer}, tuned" if job.tune_lr else job.optimizer,
         "Fraction": f"{job.fraction:g}",
     }
 

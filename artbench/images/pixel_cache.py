@@ -14,7 +14,6 @@ from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.sets import ImageSet
-from artbench.protocol.recipes import PROTOCOL_VERSION
 
 PIXEL_FORMAT = 2
 
@@ -27,12 +26,17 @@ class Damage(NamedTuple):
 @cache
 def pixel_key(size: int) -> str:
     """Everything besides an image's bytes that decides its pixels."""
-    return f"{size}-{digest_of([PIXEL_FORMAT, PROTOCOL_VERSION, importlib.metadata.version('pyvips-binary')])[:12]}"
+    return f"{size}-{digest_of([PIXEL_FORMAT, importlib.metadata.version('pyvips-binary')])[:12]}"
 
 
 def pixel_store(size: int) -> RowStore:
     """Rows are (size, size, 3), and a row's note is the damage that its file has."""
     return RowStore(cache_folder() / "pixels" / pixel_key(size))
+
+
+def cached_pixels(images: ImageSet, digests: Mapping[str, str], size: int) -> RowStore:
+    """The store with these images' pixels. It decodes again whatever it loses while it is in use."""
+    return RowStore(cache_folder() / "pixels" / pixel_key(size), lambda: cache_pixels(images, digests, [size]))
 
 
 def cache_pixels(images: ImageSet, digests: Mapping[str, str], sizes: Sequence[int]) -> dict[str, Damage]:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from torch.optim import Optimizer
 
 ENTRY_POINT_GROUP = "artbench"
-OPTIMIZED_REGIMES = ("ots", "ft", "scratch")
+# The regimes for which an optimizer declares a rate. Any other takes its rate from one of these.
+RATE_KEYS = ("ots", "ft", "scratch")
 
 hookspec = pluggy.HookspecMarker(ENTRY_POINT_GROUP)
 hookimpl = pluggy.HookimplMarker(ENTRY_POINT_GROUP)
@@ -142,8 +143,8 @@ class OptimizerSpec:
         _require(
             self,
             "lr",
-            f"a dict of positive rates whose keys are among {', '.join(OPTIMIZED_REGIMES)}",
-            lambda lr: isinstance(lr, Mapping) and set(lr) <= set(OPTIMIZED_REGIMES) and _are_numbers([*lr.values()]),
+            f"a dict of positive rates whose keys are among {', '.join(RATE_KEYS)}",
+            lambda lr: isinstance(lr, Mapping) and set(lr) <= set(RATE_KEYS) and _are_numbers([*lr.values()]),
         )
 
 

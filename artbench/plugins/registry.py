@@ -3,12 +3,11 @@
 import importlib.metadata
 import inspect
 import sys
-import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -19,31 +18,14 @@ import pluggy
 from artbench.base.digests import content_digest, digest_of
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.plugins import contract
+from artbench.plugins.blame import blamed_on
 from artbench.plugins.contract import ENTRY_POINT_GROUP, ModelSpec, OptimizerSpec
-from artbench.plugins.local_code import is_library, local_imports, python_files
+from artbench.plugins.local_code import local_imports, python_files
 
 Spec = TypeVar("Spec", ModelSpec, OptimizerSpec)
 
 KINDS = {ModelSpec: "model", OptimizerSpec: "optimizer"}
 HOOKS = {kind: f"artbench_{noun}s" for kind, noun in KINDS.items()}
-
-
-@contextmanager
-def blamed_on(culprit: str, remedy: str) -> Iterator[None]:
-    """Report whatever a plugin's code raises as that plugin's fault."""
-    try:
-        yield
-    except (ArtbenchError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        fault = f"{type(error).__name__}: {str(error).rstrip('.')}{_place_of(error)}"
-        raise ArtbenchError(f"{culprit}: {fault}.", remedy) from error
-
-
-def _place_of(error: BaseException) -> str:
-    """The last line of the author's own code that the error passed through, since no traceback is shown."""
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
-    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 @dataclass(frozen=True)
@@ -82,7 +64,7 @@ class Plugin:
             listed = isinstance(returned, Iterable) and not isinstance(returned, Mapping | str)
             specs: list[Any] = list(returned) if listed else []
             if wrong := [spec for spec in specs if not isinstance(spec, kind)] if listed else [returned]:
-                got = "one that holds " * listed + type(wrong[0]).__name__
+                got = f"{'one that holds ' if listed else ''}{type(wrong[0]).__name__}"
                 raise TypeError(f"{hook.name} must return a list of {kind.__name__}, not {got}")
             if repeated := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
                 raise ValueError(f"{hook.name} returns the name {repeated[0]!r} more than once")
@@ -110,6 +92,8 @@ class Plugin:
         return f"{self.name}/{name}" if self.package else f"./{self.name}:{name}"
 
     def _guard(self) -> AbstractContextManager[None]:
+        if self.builtin:
+            return nullcontext()
         if self.package is None:
             return blamed_on(f"The plugin {self.name!r} is broken", "Mend the file; docs/plugins.md has an example.")
         return blamed_on(f"The plugin {self.name!r} is broken", f"Mend, update or uninstall {self.package}.")
@@ -136,6 +120,13 @@ def installed_plugins() -> list[Plugin]:
         if entry.dist
     ]
     return sorted(plugins, key=lambda plugin: (not plugin.builtin, plugin.name, plugin.package))
+
+
+@cache
+def builtin_specs(kind: type[Spec]) -> dict[str, Spec]:
+    """By each of their names. They are plain data, and no other plugin is loaded."""
+    specs: list[Any] = installed_plugins()[0].specs(kind)
+    return {name: spec for spec in specs for name in (spec.name, *spec.aliases)}
 
 
 def name_clash(plugin: Plugin, installed: Iterable[Plugin]) -> str | None:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.memos import remembered_digest
+from artbench.plugins.blame import blamed_on
 from artbench.plugins.contract import ModelSpec
-from artbench.plugins.registry import Found, blamed_on
+from artbench.plugins.registry import Found
 
 
 def fetch_weights(model: Found[ModelSpec]) -> Path | None:

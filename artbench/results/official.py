@@ -1,46 +1,101 @@
-"""The rule for what is official. It reads a result's facts and ignores the result's own claim."""
+"""The one rule for what is official, for `run`, `--dry-run` and `verify`. It ignores a result's own claim."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+import math
+from collections.abc import Iterator, Sequence
 
+from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, PROTOCOL_VERSION, Recipe, official_recipe
-from artbench.results.schema import Result
+from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
+from artbench.regimes import REGIMES
+from artbench.results.schema import FoldRecord, Result, RunSettings
 from artbench.tasks.definition import official_task
+
+FOLD_REASONS_SHOWN = 3
 
 
 def unofficial_reasons(result: Result) -> list[str]:
-    data, weights = result.data, result.model_details.weights
+    data = result.data
     builtin = official_task(data.split, data.table_digest, data.classes)
-    reasons = []
-    if data.synthetic:
-        reasons.append("the task is synthetic")
-    elif builtin is None or builtin.name != result.task:
-        reasons.append("the data are not those of a built-in task")
-    if result.protocol_version != PROTOCOL_VERSION:
-        reasons.append(f"it follows protocol {result.protocol_version}, not {PROTOCOL_VERSION}")
-    if result.recipe.pretrained != (weights is not None) or (weights and not weights.declared):
-        reasons.append("the weights are not the model's declared ones")
-    if (result.optimizer_details is not None) != result.recipe.uses_optimizer:
-        reasons.append("the optimizer does not suit the regime")
-    declared_lr = result.optimizer_details.declared_lr if result.optimizer_details else None
-    expected = official_recipe(result.regime, result.model_details.sizes, declared_lr, result.recipe.tunes_lr)
-    folds = [fold.fold for fold in result.folds]
-    return reasons + unofficial_settings(result.recipe, expected, result.fraction, folds, result.seed)
+    on_builtin_task = builtin is not None and builtin.name == result.task
+    reasons = reasons_before_training(result, data.synthetic, on_builtin_task, [fold.fold for fold in result.folds])
+    in_folds = (f"fold {fold.fold} {reason}" for fold in result.folds for reason in _fold_departures(result, fold))
+    return reasons or list(in_folds)[:FOLD_REASONS_SHOWN]
 
 
-def unofficial_settings(
-    recipe: Recipe, expected: Recipe, fraction: float, folds: Sequence[int], seed: int
+def reasons_before_training(
+    run: RunSettings, synthetic: bool, on_builtin_task: bool, folds: Sequence[int]
 ) -> list[str]:
-    """The reasons that are known before a run starts."""
-    reasons = []
-    if fraction not in OFFICIAL_FRACTIONS:
-        reasons.append(f"the fraction {fraction} is not an official one")
+    reasons, weights = [], run.model_details.weights
+    if synthetic:
+        reasons.append("the task is synthetic")
+    elif not on_builtin_task:
+        reasons.append("the data are not those of a built-in task")
+    if run.recipe.pretrained != (weights is not None) or (weights and not weights.declared):
+        reasons.append("the weights are not the model's declared ones")
+    if run.fraction not in OFFICIAL_FRACTIONS:
+        reasons.append(f"the fraction {run.fraction} is not an official one")
     if tuple(folds) != FOLDS:
         reasons.append(f"it has {len(set(folds))} of the {len(FOLDS)} folds")
-    if seed != OFFICIAL_SEED:
-        reasons.append(f"the seed is {seed}, not {OFFICIAL_SEED}")
-    wanted = asdict(expected)
-    return reasons + [
-        f"{name} is {value}, not {wanted[name]}" for name, value in asdict(recipe).items() if value != wanted[name]
+    if run.seed != OFFICIAL_SEED:
+        reasons.append(f"the seed is {run.seed}, not {OFFICIAL_SEED}")
+    return [
+        *reasons,
+        *run.recipe.departures_from(official_recipe(run)),
+        *_model_departures(run),
+        *_optimizer_departures(run),
     ]
+
+
+def official_recipe(run: RunSettings) -> Recipe:
+    """The recipe that the run's own protocol prescribes for it."""
+    lr = run.optimizer_details.declared_lr if run.optimizer_details else None
+    recipe: Recipe = REGIMES[run.regime].recipe(run.protocol_version, run.model_details.sizes, lr, run.recipe.tunes_lr)
+    return recipe
+
+
+def _model_departures(run: RunSettings) -> Iterator[str]:
+    details, weights, spec = run.model_details, run.model_details.weights, builtin_specs(ModelSpec).get(run.model)
+    if spec is None:
+        return
+    wanted = spec.preprocessing
+    facts: dict[str, tuple[object, object]] = {
+        "family": (details.family, spec.family),
+        "normalisation": ((details.mean, details.std), (tuple(wanted.mean), tuple(wanted.std))),
+        "image sizes": (tuple(details.sizes or ()), tuple(wanted.sizes or ())),
+    }
+    if weights and weights.declared:
+        declared = spec.weights
+        # Some weights are pinned by the start of their digest only, and some not at all.
+        digest = (declared and declared.sha256) or ""
+        facts["weights"] = (
+            (weights.source, weights.digest[: len(digest)], weights.trained_on),
+            declared and (declared.source, digest, declared.trained_on),
+        )
+    for fact, (claimed, known) in facts.items():
+        if claimed != known:
+            yield f"it departs from the built-in {spec.name} in its {fact}"
+
+
+def _optimizer_departures(run: RunSettings) -> Iterator[str]:
+    regime, details = REGIMES[run.regime], run.optimizer_details
+    spec = builtin_specs(OptimizerSpec).get(run.optimizer or "")
+    if (details is None) != (run.optimizer is None):
+        yield "its optimizer's name and details do not go together"
+    elif (details is not None) != regime.uses_optimizer:
+        yield "the optimizer does not suit the regime"
+    elif details and spec and details.declared_lr != regime.declared_lr(spec.lr):
+        yield f"the declared rate of {spec.name} is {regime.declared_lr(spec.lr)}, not {details.declared_lr}"
+    elif details and not details.declared_lr:
+        yield "its optimizer declares no rate for this regime"
+
+
+def _fold_departures(result: Result, fold: FoldRecord) -> Iterator[str]:
+    """Where the record of training shows another fraction or recipe than the one that is claimed."""
+    kept = fold.train_images + fold.validation_images
+    share = result.fraction * (result.data.samples - fold.test_images)
+    # Each class is rounded up, in training and in validation.
+    rounding = 0 if result.fraction == 1 else 2 * len(result.data.classes)
+    if not math.floor(share) <= kept <= share + rounding:
+        yield f"learned from {kept:,} images, which is not the fraction {result.fraction}"
+    yield from REGIMES[result.regime].check_fold(official_recipe(result), fold)

@@ -1,19 +1,24 @@
 """The format of `result.json`. Released files must keep opening, so it grows only by fields with defaults."""
 
+import json
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
+from artbench.base.records import Digest, Record, Share
 from artbench.protocol.folds import Split
-from artbench.protocol.recipes import Recipe
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Regime = Literal["ots", "ft", "scratch", "probe"]
+from artbench.protocol.recipes import Plateau, Recipe
+from artbench.regimes import REGIMES
+from artbench.training.trials import Trial
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+def _known_regime(name: str) -> str:
+    if name not in REGIMES:
+        raise ValueError(f"the regimes are {', '.join(REGIMES)}")
+    return name
+
+
+RegimeName = Annotated[str, AfterValidator(_known_regime)]
 
 
 class Score(Record):
@@ -36,6 +41,40 @@ class Metrics(Record):
     per_class_recall: dict[str, Share]
     confusion: dict[str, dict[str, int]]
     """Counts by true class, then predicted class, over all folds. Zeros are left out."""
+
+
+class RecipeRecord(Record):
+    """A recipe as it is stored. These fields are in every result, and any other is there only if it is in use."""
+
+    model_config = ConfigDict(extra="allow")
+
+    pretrained: bool
+    frozen: bool
+    image_size: int
+    lr: float | None = None
+    lr_factors: tuple[float, ...] = (1.0,)
+    batch_size: int = 0
+    max_epochs: int = 0
+    patience: int | None = None
+    plateau: Plateau | None = None
+    head_dropout: float = 0.0
+    label_smoothing: float = 0.0
+    flip: bool = False
+    rotation_degrees: float = 0.0
+    probe_strengths: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "RecipeRecord":
+        return cls.model_validate_json(json.dumps(recipe.settings()))
+
+    @property
+    def tunes_lr(self) -> bool:
+        return len(self.lr_factors) > 1
+
+    def departures_from(self, recipe: Recipe) -> list[str]:
+        ours, theirs = self.model_dump(), self.of(recipe).model_dump()
+        differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        return [f"{name} is {ours.get(name)}, not {theirs.get(name)}" for name in differing]
 
 
 class Provider(Record):
@@ -98,22 +137,13 @@ class Curves(Record):
     validation_accuracy: list[Share] = []
 
 
-class Trial(Record):
-    """One candidate learning rate, or C for `probe`, as the fold's validation images judged it."""
-
-    value: float
-    validation_loss: float | None
-    """None if it diverged."""
-    validation_accuracy: Share | None
-
-
 class FoldRecord(Record):
     fold: Annotated[int, Field(ge=0, le=4)]
     train_images: int
     validation_images: int
     test_images: int
     chosen: float
-    """The learning rate, or C for `probe`, of the model that was tested."""
+    """The value among `trials` of the model that was tested."""
     trials: list[Trial]
     epochs: int
     best_epoch: int
@@ -140,24 +170,29 @@ class Signer(Record):
     public_key: Annotated[str, Field(pattern=r"^[a-z0-9@.\-]+ [A-Za-z0-9+/=]+$")]
 
 
-class Result(Record):
+class RunSettings(Record):
+    """What a result says of a run that is known before it starts."""
+
     schema_version: Literal[1] = 1
     protocol_version: int
-    official: bool
-    unofficial_reasons: list[str]
-    task: str
     model: str
-    regime: Regime
+    regime: RegimeName
     optimizer: str | None
     fraction: Annotated[float, Field(gt=0, le=1)]
     seed: int
+    recipe: RecipeRecord
+    model_details: ModelDetails
+    optimizer_details: OptimizerDetails | None
+
+
+class Result(RunSettings):
+    task: str
+    official: bool
+    unofficial_reasons: list[str]
     command: str
     created: str
     metrics: Metrics
-    recipe: Recipe
     data: DataRecord
-    model_details: ModelDetails
-    optimizer_details: OptimizerDetails | None
     predictions_digest: Digest
     """Of `predictions.csv.gz` as stored."""
     timings: Timings

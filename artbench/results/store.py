@@ -13,8 +13,9 @@ from pydantic import Field, ValidationError
 from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, CheckFailed, invalid_fields
 from artbench.base.files import write_atomically, writing
+from artbench.base.records import Record
 from artbench.results.predictions import Predictions, unpack_predictions
-from artbench.results.schema import Record, Result
+from artbench.results.schema import Result
 from artbench.results.signing import RESULT_NAMESPACE, sign, signed_by
 
 RESULT_FILE = "result.json"

@@ -1,18 +1,18 @@
 """`--dry-run`: what a run would download and do, and about how long it would take here."""
 
+from artbench.base.records import Record
 from artbench.protocol.folds import HELD_OUT_PARTS, PARTS
-from artbench.protocol.recipes import Recipe
-from artbench.results.official import unofficial_settings
-from artbench.results.schema import Record
+from artbench.results.official import reasons_before_training
+from artbench.results.schema import RecipeRecord
 from artbench.runner.plan import Plan
+from artbench.runner.result import run_settings
 from artbench.tasks.definition import official_task
-from artbench.tasks.loading import list_task
+from artbench.tasks.loading import list_task, listed_table
 from artbench.tasks.sources import source_of
 from artbench.training.devices import Device
+from artbench.training.identity import Identity
 from artbench.training.throughput import images_per_second
 
-# Early stopping decides the real number of epochs; these are usual ones.
-USUAL_EPOCHS = {"ots": 150, "ft": 20}
 # Rough rates for the cheap steps, which are not worth measuring.
 HEAD_IMAGES_PER_SECOND = 400_000
 PROBE_IMAGES_PER_SECOND = 2_000
@@ -28,7 +28,7 @@ class DryRun(Record):
     samples: int
     classes: int
     folds: tuple[int, ...]
-    recipe: Recipe
+    recipe: RecipeRecord
     hardware: str
     precision: str
     unofficial_reasons: list[str]
@@ -42,42 +42,42 @@ class DryRun(Record):
 
 
 def estimate_run(plan: Plan, device: Device) -> DryRun:
-    options, recipe, definition = plan.options, plan.recipe, plan.task.definition
-    pins, weights = definition.pins, plan.model.spec.weights
-    if pins:
-        samples, classes = sum(pins.classes.values()), len(pins.classes)
+    options, recipe, definition, weights = plan.options, plan.recipe, plan.task.definition, plan.model.spec.weights
+    if definition.pins:
+        classes, table_digest = definition.pins.classes, definition.pins.table or ""
     else:
-        listed = list_task(plan.task).samples
-        samples, classes = len(listed), len({sample.label for sample in listed})
-    builtin = pins and official_task(definition.split, pins.table or "", pins.classes)
-    reasons = [] if builtin else ["the data are not those of a built-in task"]
-    reasons += ["the weights are not the model's declared ones"] * bool(options.weights)
-    rate = images_per_second(plan.model.spec, recipe, device)
-    epochs = min(recipe.max_epochs, USUAL_EPOCHS.get(options.regime, recipe.max_epochs))
+        table = listed_table(plan.task, list_task(plan.task))
+        classes, table_digest = table.class_counts, table.digest
+    # The weights are not fetched here. A run checks that their digest starts as declared.
+    digest = ((weights and weights.sha256) or "").ljust(64, "0") if recipe.pretrained else None
+    settings = run_settings(plan, Identity(key="", weights_digest=digest, parameters=0, width=0))
+    on_builtin_task = official_task(definition.split, table_digest, classes) is not None
+    samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
     return DryRun(
         command=plan.command,
         task=definition.name,
         licence=definition.licence,
         samples=samples,
-        classes=classes,
+        classes=len(classes),
         folds=options.folds,
-        recipe=recipe,
+        recipe=settings.recipe,
         hardware=device.hardware,
         precision=device.precision,
-        unofficial_reasons=reasons
-        + unofficial_settings(recipe, plan.official_recipe, options.fraction, options.folds, options.seed),
+        unofficial_reasons=reasons_before_training(settings, definition.synthetic, on_builtin_task, options.folds),
         data_download_bytes=source_of(plan.task).download_bytes(plan.task),
         weights_download_bytes=weights.download_bytes if weights and recipe.pretrained and not options.weights else 0,
         images_per_second=rate,
-        assumed_epochs=epochs,
-        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + _model_seconds(plan, samples, rate, epochs),
+        assumed_epochs=plan.regime.usual_epochs(recipe),
+        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + model_seconds(plan, samples, rate),
     )
 
 
-def _model_seconds(plan: Plan, samples: int, rate: float, epochs: int) -> float:
+def model_seconds(plan: Plan, samples: int, rate: float) -> float:
+    """About how long the plan's folds take with a model that runs at `rate`, from decoded images."""
     tested, validated = HELD_OUT_PARTS[plan.task.definition.split]
     share = (PARTS - tested - validated + validated * EVALUATION_COST) / PARTS
-    per_epoch = samples * share * plan.options.fraction * len(plan.options.folds) * len(plan.rates)
+    per_epoch = samples * share * plan.options.fraction * len(plan.options.folds) * len(plan.trial_recipes)
+    epochs = plan.regime.usual_epochs(plan.recipe)
     if not plan.recipe.frozen:
         return per_epoch * epochs / rate
     return samples / rate + per_epoch * (epochs / HEAD_IMAGES_PER_SECOND if epochs else 1 / PROBE_IMAGES_PER_SECOND)

@@ -1,45 +1,33 @@
-"""Taking a job through its folds to a result, alone or beside other processes that do the same."""
+"""Carrying out a job: through its folds to a result, alone or beside other processes that do the same."""
 
 import shutil
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from pathlib import Path
 
 import asyncssh
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError, Diverged
 from artbench.base.files import writing
 from artbench.base.locks import Busy, locked
+from artbench.base.memos import read_memo, write_memo
 from artbench.base.progress import progress, say
+from artbench.protocol.recipes import Recipe
 from artbench.results.store import SavedResult, load_result
+from artbench.runner.cross_validation import CrossValidation, FoldOutcome
 from artbench.runner.job import Job
 from artbench.runner.result import write_result
-from artbench.runner.workspace import Workspace, train_fold
+from artbench.runner.workspace import Workspace
 from artbench.training.devices import Device
-from artbench.training.learner import Learner
+from artbench.training.trials import Trial
 
 
-class FoldTrainer:
-    """Trains a job's folds one at a time, and loads its features once. Needs no signing key."""
-
-    def __init__(self, job: Job, workspace: Workspace, device: Device) -> None:
-        self.job, self.workspace, self.device = job, workspace, device
-
-    @cached_property
-    def _learner(self) -> Learner:
-        return self.job.learner(self.device)
-
-    def train(self, fold: int, *, wait: bool = True) -> bool:
-        """Returns whether there was anything to do. Without `wait`, raises Busy if another process has the fold."""
-        with locked(self.workspace.lock_file(f"fold-{fold}"), wait=wait):
-            if needed := self.workspace.needs(fold):
-                train_fold(self.job, self._learner, fold, self.workspace)
-        return needed
-
-
-def train_folds(job: Job, folds: Iterable[int], workspace: Workspace, device: Device) -> None:
-    """Train those of the folds that nobody has finished. Needs no signing key."""
-    trainer, folds = FoldTrainer(job, workspace, device), list(folds)
+def carry_out(job: Job, out: Path, device: Device, key: asyncssh.SSHKey) -> SavedResult:
+    """Train the folds that nobody has finished, and sign the result."""
+    workspace, folds = Workspace(out, job.name), list(job.plan.options.folds)
+    if workspace.result_folder.exists():
+        say("This run is done already. To do it again, choose another --out.")
+        return finish(job, workspace, key)
+    trainer = FoldTrainer(job, workspace, device)
     with progress("Folds", len(folds)) as bar:
         # Folds that another process is training come last, and only then is it waited for.
         for wait in (False, True):
@@ -49,6 +37,65 @@ def train_folds(job: Job, folds: Iterable[int], workspace: Workspace, device: De
                         say(f"Fold {fold} is done already.")
                     folds.remove(fold)
                     bar.advance()
+    return finish(job, workspace, key)
+
+
+class FoldTrainer:
+    """Trains a job's folds one at a time, and keeps each finished trial in the workspace. Needs no signing key."""
+
+    def __init__(self, job: Job, workspace: Workspace, device: Device) -> None:
+        device.reset_peak_memory()
+        self._plan, self._workspace, self._cross_validation = job.plan, workspace, CrossValidation(job, device)
+
+    def train(self, fold: int, *, wait: bool = True) -> bool:
+        """Returns whether there was anything to do. Without `wait`, raises Busy if another process has the fold."""
+        workspace, scratch = self._workspace, self._workspace.folder / f"fold-{fold}"
+        with locked(workspace.lock_file(scratch.name), wait=wait):
+            if not workspace.needs(fold):
+                return False
+            # Every kill in the middle of a save leaves a draft as large as a checkpoint.
+            for draft in scratch.glob(".*.tmp"):
+                draft.unlink()
+            recipes = enumerate(self._plan.trial_recipes)
+            tried = [self._trial(fold, recipe, f"{scratch.name}/trial-{number}") for number, recipe in recipes]
+            workspace.keep(scratch.name, self._best(fold, tried))
+            shutil.rmtree(scratch, ignore_errors=True)
+        return True
+
+    def _trial(self, fold: int, recipe: Recipe, name: str) -> FoldOutcome | str:
+        """The outcome with one recipe, or how it diverged."""
+        workspace = self._workspace
+        checkpoint, verdict = workspace.folder / f"{name}.pt", workspace.folder / f"{name}-diverged.json"
+        outcome: FoldOutcome | str | None = workspace.outcome(name) or read_memo(verdict)
+        if outcome is None:
+            try:
+                outcome = self._cross_validation.test_fold(fold, recipe, checkpoint).outcome
+                workspace.keep(name, outcome)
+            except Diverged as error:
+                outcome = error.cause
+                write_memo(verdict, outcome)
+        checkpoint.unlink(missing_ok=True)
+        return outcome
+
+    def _best(self, fold: int, tried: list[FoldOutcome | str]) -> FoldOutcome:
+        """Of several rates, the one with the lowest loss on this fold's validation images."""
+        if len(tried) == 1:
+            if isinstance(tried[0], str):
+                raise self._workspace.give_up(tried[0])
+            return tried[0]
+        rates, outcomes, trials = self._plan.regime.candidates(self._plan.recipe), [], []
+        for lr, outcome in zip(rates, tried, strict=True):
+            if isinstance(outcome, FoldOutcome):
+                outcomes.append(outcome)
+                trials += outcome.record.trials
+            else:
+                say(f"Fold {fold} diverged at the rate {lr:g}, which is passed over.")
+                trials.append(Trial(value=lr, validation_loss=None, validation_accuracy=None))
+        if not outcomes:
+            raise self._workspace.give_up(f"Fold {fold} diverged at every rate from {rates[0]:g} to {rates[-1]:g}.")
+        best = min(outcomes, key=lambda outcome: outcome.record.trials[0].validation_loss or 0)
+        seconds = sum(outcome.record.seconds for outcome in outcomes)
+        return best.model_copy(update={"record": best.record.model_copy(update={"trials": trials, "seconds": seconds})})
 
 
 def finish(job: Job, workspace: Workspace, key: asyncssh.SSHKey) -> SavedResult:

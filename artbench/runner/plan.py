@@ -1,41 +1,20 @@
 """A run's options, resolved and checked before anything is downloaded or trained."""
 
-import math
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
-from pathlib import Path
-from typing import cast
+from typing import Any
 
-from artbench.base.errors import ArtbenchError, unknown_name
-from artbench.base.files import PathLike
+from artbench.base.errors import ArtbenchError
 from artbench.base.folders import portable_name
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_model, find_optimizer
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES, Recipe, official_recipe
-from artbench.tasks.lookup import TaskLike, open_task
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe
+from artbench.regimes import REGIMES
+from artbench.regimes.regime import Regime
+from artbench.runner.options import RunOptions
+from artbench.tasks.lookup import open_task
 from artbench.tasks.samples import Task
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """What decides a run, as the user gave it. Plain data, so it can be sent to another process."""
-
-    task: TaskLike
-    model: str
-    regime: str
-    optimizer: str | None = None
-    fraction: float = 1.0
-    data: PathLike | None = None
-    seed: int = OFFICIAL_SEED
-    folds: tuple[int, ...] = FOLDS
-    max_epochs: int | None = None
-    lr: float | None = None
-    batch_size: int | None = None
-    weights: Path | None = None
-    tune_lr: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +23,15 @@ class Plan:
     task: Task
     model: Found[ModelSpec]
     optimizer: Found[OptimizerSpec] | None
+    regime: Regime[Any]
     recipe: Recipe
-    official_recipe: Recipe
 
     @property
-    def rates(self) -> list[float | None]:
-        """The learning rates that each fold tries."""
-        lr = self.recipe.lr
-        return [None] if lr is None else [float(f"{lr * factor:.12g}") for factor in self.recipe.lr_factors]
+    def trial_recipes(self) -> list[Recipe]:
+        """What each fold trains with, one after the other. Only --tune-lr makes several."""
+        if not self.options.tune_lr:
+            return [self.recipe]
+        return [self.regime.with_candidate(self.recipe, lr) for lr in self.regime.candidates(self.recipe)]
 
     @property
     def command(self) -> str:
@@ -71,89 +51,29 @@ class Plan:
         }
         pairs = [*flags.items(), *(("fold", fold) for fold in options.folds if options.folds != FOLDS)]
         words = [word for flag, value in pairs if value is not None for word in (f"--{flag}", str(value))]
-        return shlex.join(["artbench", "run", *words, *["--tune-lr"] * options.tune_lr])
+        return shlex.join(["artbench", "run", *words, *(["--tune-lr"] if options.tune_lr else [])])
 
 
 def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     """`task` is the options' task, if it is open already."""
-    options = _with_plain_numbers(options)
-    _check_ranges(options)
-    _check_combinations(options)
-    model = find_model(options.model)
-    regime = RECIPES[options.regime]
-    if regime.pretrained and model.spec.weights is None and options.weights is None:
+    options.check()
+    regime, model = REGIMES[options.regime], find_model(options.model)
+    if regime.recipe().pretrained and model.spec.weights is None and options.weights is None:
         raise ArtbenchError(
-            f"{model.name} has no pretrained weights, which {options.regime} needs.",
-            "Use --regime scratch, or give a checkpoint with --weights.",
+            f"{model.name} has no pretrained weights, which {regime.name} needs.",
+            "Choose a model for which `artbench list models` shows some. `run` and `fit` also take --regime scratch, "
+            "or a checkpoint as --weights.",
         )
     optimizer = find_optimizer(options.optimizer or DEFAULT_OPTIMIZER) if regime.uses_optimizer else None
-    declared_lr = optimizer.spec.lr.get(options.regime) if optimizer else None
+    declared_lr = regime.declared_lr(optimizer.spec.lr) if optimizer else None
     if optimizer and declared_lr is None and options.lr is None:
-        raise ArtbenchError(f"{optimizer.name} declares no learning rate for {options.regime}.", "Give one with --lr.")
-    official = official_recipe(options.regime, model.spec.preprocessing.sizes, declared_lr, options.tune_lr)
-    recipe = replace(
-        official,
-        lr=options.lr or official.lr,
-        batch_size=options.batch_size or official.batch_size,
-        max_epochs=options.max_epochs or official.max_epochs,
+        raise ArtbenchError(f"{optimizer.name} declares no learning rate for {regime.name}.", "Give one with --lr.")
+    official = regime.recipe(options.protocol, model.spec.preprocessing.sizes, declared_lr, options.tune_lr)
+    return Plan(
+        options=options,
+        task=task or open_task(options.task, options.data),
+        model=model,
+        optimizer=optimizer,
+        regime=regime,
+        recipe=replace(official, **options.recipe_changes),
     )
-    task = task or open_task(options.task, options.data)
-    return Plan(options=options, task=task, model=model, optimizer=optimizer, recipe=recipe, official_recipe=official)
-
-
-def _with_plain_numbers(options: RunOptions) -> RunOptions:
-    """From Python, numbers come as NumPy's too, and whole ones as floats."""
-    return replace(
-        options,
-        fraction=float(str(options.fraction)),  # a float32 would turn 0.1 into 0.10000000149
-        lr=None if options.lr is None else float(str(options.lr)),
-        seed=_whole("--seed", options.seed),
-        folds=tuple(sorted({_whole("--fold", fold) for fold in options.folds})),
-        max_epochs=None if options.max_epochs is None else _whole("--max-epochs", options.max_epochs),
-        batch_size=None if options.batch_size is None else _whole("--batch-size", options.batch_size),
-        tune_lr=bool(options.tune_lr),
-    )
-
-
-def _whole(flag: str, value: object) -> int:
-    if not isinstance(value, Real) or value % 1 != 0:
-        raise ArtbenchError(f"{flag} cannot be {value!r}.", "Give a whole number.")
-    return int(cast(int, value))
-
-
-def chosen_folds(fold: int | Iterable[int] | None, default: Iterable[int] = FOLDS) -> tuple[int, ...]:
-    """One fold, several or none, as the `fold` argument of a function takes them."""
-    if fold is None:
-        return tuple(default)
-    return (tuple(fold) or tuple(default)) if isinstance(fold, Iterable) else (fold,)
-
-
-def _check_ranges(options: RunOptions) -> None:
-    if options.regime not in RECIPES:
-        raise unknown_name("regime", options.regime, RECIPES, f"The regimes are {', '.join(RECIPES)}.")
-    epochs, batch_size, lr = options.max_epochs, options.batch_size, options.lr
-    for flag, value, valid, wanted in [
-        ("--fraction", options.fraction, 0 < options.fraction <= 1, "a number above 0 and at most 1, such as 0.1"),
-        ("--fold", list(options.folds), bool(options.folds) and set(options.folds) <= set(FOLDS), "folds from 0 to 4"),
-        ("--max-epochs", epochs, epochs is None or epochs >= 1, "at least 1"),
-        ("--batch-size", batch_size, batch_size is None or batch_size >= 2, "at least 2"),
-        ("--lr", lr, lr is None or 0 < lr < math.inf, "a number above 0, such as 1e-3"),
-    ]:
-        if not valid:
-            raise ArtbenchError(f"{flag} cannot be {value}.", f"Give {wanted}.")
-
-
-def _check_combinations(options: RunOptions) -> None:
-    regime = RECIPES[options.regime]
-    if options.weights and not options.weights.is_file():
-        raise ArtbenchError(f"There is no file {options.weights}.", "Check the path given as --weights.")
-    if options.weights and not regime.pretrained:
-        raise ArtbenchError("scratch starts from random weights.", "Leave out --weights, or use --regime ft.")
-    if options.lr and options.tune_lr:
-        raise ArtbenchError("--tune-lr chooses the learning rate itself.", "Give --lr or --tune-lr, not both.")
-    training_options = options.optimizer, options.lr, options.tune_lr, options.max_epochs, options.batch_size
-    if not regime.uses_optimizer and any(training_options):
-        raise ArtbenchError(
-            f"{options.regime} fits a logistic regression, and has no optimizer, rate, epochs or batches.",
-            "Leave those options out, or use --regime ots.",
-        )

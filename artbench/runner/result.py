@@ -4,79 +4,98 @@ import importlib.metadata
 import platform
 import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import asyncssh
-import numpy as np
 
 from artbench.base.digests import content_digest
 from artbench.base.folders import portable_name
 from artbench.plugins.registry import Plugin
-from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.results import schema
 from artbench.results.official import unofficial_reasons
-from artbench.results.predictions import Predictions, pack_predictions
+from artbench.results.predictions import pack_predictions
 from artbench.results.signing import public_key_line
 from artbench.results.store import SavedResult, save_result
+from artbench.runner.cross_validation import FoldOutcome, predictions_of
 from artbench.runner.job import Job
-from artbench.runner.workspace import FoldOutcome
+from artbench.runner.plan import Plan
 from artbench.scoring.metrics import score
+from artbench.training.identity import Identity
 
 RECORDED_PACKAGES = ("artbench", "torch", "torchvision", "timm", "numpy", "scikit-learn", "pyvips-binary")
+WEIGHTS_FACTS = ("source", "revision", "licence", "trained_on")
 
 
 def write_result(job: Job, outcomes: Sequence[FoldOutcome], folder: Path, key: asyncssh.SSHKey) -> SavedResult:
-    plan, options = job.plan, job.plan.options
-    predictions = _predictions(job, outcomes)
+    predictions, folds = predictions_of(job.data.table, outcomes), [outcome.record for outcome in outcomes]
     packed = pack_predictions(predictions)
-    folds = [outcome.record for outcome in outcomes]
-    draft = schema.Result.model_validate(
-        {
-            "protocol_version": PROTOCOL_VERSION,
-            "official": False,
-            "unofficial_reasons": [],
-            "task": job.task_name,
-            "model": plan.model.name,
-            "regime": options.regime,
-            "optimizer": plan.optimizer and plan.optimizer.name,
-            "fraction": options.fraction,
-            "seed": options.seed,
-            "command": plan.command,
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "metrics": score(predictions),
-            "recipe": plan.recipe,
-            "data": _data_record(job),
-            "model_details": model_details(job),
-            "optimizer_details": _optimizer_details(job),
-            "predictions_digest": content_digest(packed),
-            "timings": _timings(outcomes),
-            "peak_memory_bytes": max(fold.peak_memory_bytes or 0 for fold in folds) or None,
-            "precision": _distinct(fold.precision for fold in folds),
-            "hardware": _distinct(fold.hardware for fold in folds),
-            "versions": {"python": platform.python_version()}
-            | {package: importlib.metadata.version(package) for package in RECORDED_PACKAGES},
-            "signer": schema.Signer(public_key=public_key_line(key)),
-            "folds": folds,
-        }
+    versions = {package: importlib.metadata.version(package) for package in RECORDED_PACKAGES}
+    draft = schema.Result(
+        **dict(run_settings(job.plan, job.identity)),
+        task=job.task_name,
+        official=False,
+        unofficial_reasons=[],
+        command=job.plan.command,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        metrics=score(predictions),
+        data=_data_record(job),
+        predictions_digest=content_digest(packed),
+        timings=_timings(outcomes),
+        peak_memory_bytes=max(fold.peak_memory_bytes or 0 for fold in folds) or None,
+        precision=_distinct(fold.precision for fold in folds),
+        hardware=_distinct(fold.hardware for fold in folds),
+        versions={"python": platform.python_version()} | versions,
+        signer=schema.Signer(public_key=public_key_line(key)),
+        folds=folds,
     )
     reasons = unofficial_reasons(draft)
-    return save_result(
-        folder, draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons}), packed, key
+    result = draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons})
+    return save_result(folder, result, packed, key)
+
+
+def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
+    options, model, optimizer = plan.options, plan.model, plan.optimizer
+    return schema.RunSettings(
+        protocol_version=options.protocol,
+        model=model.name,
+        regime=options.regime,
+        optimizer=optimizer.name if optimizer else None,
+        fraction=options.fraction,
+        seed=options.seed,
+        recipe=schema.RecipeRecord.of(plan.recipe),
+        model_details=schema.ModelDetails(
+            summary=model.spec.summary,
+            family=model.spec.family,
+            parameters=identity.parameters,
+            width=identity.width,
+            **asdict(model.spec.preprocessing),
+            weights=_weights_record(plan, identity.weights_digest),
+            provider=_provider(model.plugin),
+        ),
+        optimizer_details=_optimizer_details(plan),
     )
 
 
-def _predictions(job: Job, outcomes: Sequence[FoldOutcome]) -> Predictions:
-    table = job.data.table
-    rows = np.concatenate([table.fold(outcome.record.fold).test for outcome in outcomes])
-    return Predictions(
-        classes=table.classes,
-        ids=[table.ids[row] for row in rows.tolist()],
-        groups=table.groups[rows],
-        folds=np.concatenate([np.full(len(outcome.ranked), outcome.record.fold) for outcome in outcomes]),
-        labels=table.labels[rows],
-        ranked=np.concatenate([outcome.ranked for outcome in outcomes]),
-        confidence=np.concatenate([outcome.confidence for outcome in outcomes]),
+def _weights_record(plan: Plan, digest: str | None) -> schema.WeightsRecord | None:
+    own_file, declared = plan.options.weights, plan.model.spec.weights
+    if digest and own_file:
+        facts: dict[str, Any] = dict.fromkeys(WEIGHTS_FACTS) | {"source": portable_name(own_file.name)}
+    elif digest and declared:
+        facts = {name: getattr(declared, name) for name in WEIGHTS_FACTS}
+    else:
+        return None
+    return schema.WeightsRecord(**facts, digest=digest, declared=not own_file)
+
+
+def _optimizer_details(plan: Plan) -> schema.OptimizerDetails | None:
+    if plan.optimizer is None:
+        return None
+    spec, provider = plan.optimizer.spec, _provider(plan.optimizer.plugin)
+    return schema.OptimizerDetails(
+        summary=spec.summary, declared_lr=plan.regime.declared_lr(spec.lr), provider=provider
     )
 
 
@@ -93,49 +112,6 @@ def _data_record(job: Job) -> schema.DataRecord:
         images_digest=data.images_digest,
         left_out=data.left_out,
         truncated=data.truncated,
-    )
-
-
-def model_details(job: Job) -> schema.ModelDetails:
-    spec = job.plan.model.spec
-    return schema.ModelDetails(
-        summary=spec.summary,
-        family=spec.family,
-        parameters=job.identity.parameters,
-        width=job.identity.width,
-        mean=spec.preprocessing.mean,
-        std=spec.preprocessing.std,
-        sizes=spec.preprocessing.sizes,
-        weights=_weights_record(job),
-        provider=_provider(job.plan.model.plugin),
-    )
-
-
-def _weights_record(job: Job) -> schema.WeightsRecord | None:
-    digest, own_file, declared = job.identity.weights_digest, job.plan.options.weights, job.plan.model.spec.weights
-    if digest and own_file:
-        source = portable_name(own_file.name)
-        return schema.WeightsRecord(
-            source=source, revision=None, licence=None, trained_on=None, digest=digest, declared=False
-        )
-    if digest and declared:
-        return schema.WeightsRecord(
-            source=declared.source,
-            revision=declared.revision,
-            licence=declared.licence,
-            trained_on=declared.trained_on,
-            digest=digest,
-            declared=True,
-        )
-    return None
-
-
-def _optimizer_details(job: Job) -> schema.OptimizerDetails | None:
-    optimizer = job.plan.optimizer
-    if optimizer is None:
-        return None
-    return schema.OptimizerDetails(
-        summary=optimizer.spec.summary, declared_lr=job.plan.official_recipe.lr, provider=_provider(optimizer.plugin)
     )
 
 

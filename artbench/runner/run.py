@@ -1,17 +1,15 @@
 """`artbench run`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from artbench.base.files import PathLike
-from artbench.base.progress import say
-from artbench.base.row_store import DamagedCache
+from artbench.base.files import PathLike, require_writable
 from artbench.protocol.recipes import OFFICIAL_SEED
 from artbench.results.signing import signing_key
 from artbench.results.store import SavedResult
-from artbench.runner.plan import RunOptions, chosen_folds, make_plan
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
 
 if TYPE_CHECKING:
@@ -38,46 +36,32 @@ def run(
     dry_run: bool = False,
 ) -> "SavedResult | DryRun":
     """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is."""
-    options = RunOptions(
+    options = RunOptions.of(
         task=task,
-        model=os.fspath(model),
+        model=model,
         regime=regime,
-        optimizer=None if optimizer is None else os.fspath(optimizer),
+        optimizer=optimizer,
         fraction=fraction,
         data=data,
         seed=seed,
-        folds=chosen_folds(fold),
+        folds=fold,
         max_epochs=max_epochs,
         lr=lr,
         batch_size=batch_size,
-        weights=None if weights is None else Path(weights).expanduser(),
+        weights=weights,
         tune_lr=tune_lr,
     )
-    plan = make_plan(options)
+    plan, out = make_plan(options), Path(out).expanduser()
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.runner.dry_run import estimate_run
-    from artbench.runner.execution import finish, train_folds
-    from artbench.runner.job import prepare_job, require_writable
-    from artbench.runner.workspace import Workspace
+    from artbench.runner.execution import carry_out
+    from artbench.runner.job import prepare_job
     from artbench.training.devices import choose_device
 
     chosen_device = choose_device(device)
-    out = Path(out).expanduser()
     require_writable(out)
     if dry_run:
         return estimate_run(plan, chosen_device)
     key = signing_key()
-    chosen_device.reset_peak_memory()
-    while True:
-        job = prepare_job(plan)
-        workspace = Workspace(out, job.name)
-        try:
-            if workspace.result_folder.exists():
-                say("This run is done already. To do it again, choose another --out.")
-            else:
-                train_folds(job, plan.options.folds, workspace, chosen_device)
-        except DamagedCache as damage:
-            say(damage.cause)
-        else:
-            return finish(job, workspace, key)
+    return carry_out(prepare_job(plan), out, chosen_device, key)

@@ -10,10 +10,12 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from artbench.base.errors import ArtbenchError, invalid_fields, unknown_name
 from artbench.base.files import PathLike, read_toml
+from artbench.base.records import Record
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
-from artbench.runner.plan import RunOptions
-from artbench.tasks.definition import Section, builtin_tasks
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
+from artbench.regimes import REGIMES
+from artbench.runner.options import RunOptions
+from artbench.tasks.definition import builtin_tasks
 
 MAX_JOBS = 10_000
 PAPERS = Path(__file__).with_name("papers")
@@ -32,7 +34,7 @@ Name = Annotated[
 OneOrMore = Annotated[list[Value], Field(min_length=1), BeforeValidator(_listed)]
 
 
-class Grid(Section):
+class Grid(Record):
     """Every combination of the first five lists is a job."""
 
     tasks: OneOrMore[Name] = Field(default_factory=list)
@@ -58,11 +60,10 @@ class Grid(Section):
 
     def job(self, task: str, model: str, regime: str, optimizer: str, fraction: float) -> RunOptions:
         settings = self.model_dump(include={"data", "seed"})
-        if regime not in RECIPES or RECIPES[regime].uses_optimizer:
+        if regime not in REGIMES or REGIMES[regime].uses_optimizer:
             settings |= self.model_dump(include={"max_epochs", "lr", "batch_size", "tune_lr"})
             settings["optimizer"] = optimizer
-        folds = tuple(sorted(set(self.folds)))
-        return RunOptions(task=task, model=model, regime=regime, fraction=fraction, folds=folds, **settings)
+        return RunOptions.of(task=task, model=model, regime=regime, fraction=fraction, folds=self.folds, **settings)
 
 
 class SweepFile(Grid):

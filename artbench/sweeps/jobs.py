@@ -6,14 +6,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-from artbench.base.errors import ArtbenchError, Diverged
+from artbench.base.errors import ArtbenchError, Diverged, explain, wants_tracebacks
 from artbench.base.progress import say
 from artbench.base.text import percent
-from artbench.protocol.recipes import Recipe
 from artbench.results.published import Published, published_figures
 from artbench.results.schema import Score
 from artbench.results.store import SavedResult
-from artbench.runner.plan import RunOptions
+from artbench.runner.options import RunOptions
 
 LOG_LINES = 200
 
@@ -44,8 +43,8 @@ class JobReport:
 
     @property
     def title(self) -> str:
-        words = [self.task, self.model, self.regime, self.optimizer, self.tune_lr and "tuned"]
-        return " ".join([word for word in words if word] + [f"f={self.fraction:g}"] * (self.fraction != 1))
+        tuned, fraction = "tuned" if self.tune_lr else "", f"f={self.fraction:g}" if self.fraction != 1 else ""
+        return " ".join(filter(None, [self.task, self.model, self.regime, self.optimizer, tuned, fraction]))
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,15 @@ class SweepReport:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ticket:
+class PreparedJob:
     """A prepared job as plain data. With the cache, another process needs no network and no image file to train it."""
 
     name: str
     out: Path
     options: RunOptions
-    recipe: Recipe
-    official_recipe: Recipe
+    frozen: bool
     checkpoint: Path | None
-    rows: bytes
+    data: bytes
     """The pickled TaskData, which all jobs on a task share."""
 
 
@@ -83,14 +81,15 @@ class Failure(Exception):
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        if isinstance(error, ArtbenchError):
-            return cls("diverged" if isinstance(error, Diverged) else "refused", error.cause, error.remedy)
-        cause = f"{type(error).__name__}: {str(error).rstrip('.')}."
-        return cls("crashed", cause, "The log shows where.", "".join(traceback.format_exception(error)))
+        log, explained = "".join(traceback.format_exception(error)), explain(error)
+        if not isinstance(error, ArtbenchError):
+            return cls("crashed", explained.cause, explained.remedy, log)
+        kind: Literal["refused", "diverged"] = "diverged" if isinstance(error, Diverged) else "refused"
+        return cls(kind, error.cause, error.remedy, log if wants_tracebacks() else "")
 
 
 @dataclass(eq=False)
-class Entry:
+class SweepJob:
     """One job. Once it has an error it gets no more work."""
 
     options: RunOptions
@@ -98,7 +97,7 @@ class Entry:
     folds_left: list[int] = field(default_factory=list)
     activity: dict[str, str] = field(default_factory=dict)
     """What each slot or cluster job is doing for it."""
-    ticket: Ticket = field(init=False)
+    prepared: PreparedJob = field(init=False)
 
     @property
     def open(self) -> bool:

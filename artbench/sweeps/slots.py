@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from artbench.base.parallel import usable_cores
 from artbench.sweeps import steps
-from artbench.sweeps.jobs import Entry, Failure
-from artbench.sweeps.tracking import attending, take_stock
+from artbench.sweeps.jobs import Failure, SweepJob
+from artbench.sweeps.tracking import refresh, working_on
 from artbench.sweeps.workers import Worker
 
 
@@ -17,13 +17,13 @@ class Slot:
     name: str
     device: str | None
     worker: Worker
-    entry: Entry | None = None
+    job: SweepJob | None = None
     """The job of its latest fold."""
 
 
 @dataclass(eq=False)
-class Turn:
-    entry: Entry
+class QueuedFold:
+    job: SweepJob
     fold: int
     was_busy: bool = False
     """Another process had the fold when it was first tried."""
@@ -39,10 +39,10 @@ def open_slots(devices: Sequence[str | None]) -> list[Slot]:
 
 
 class Scheduler:
-    def __init__(self, entries: Sequence[Entry], slots: Sequence[Slot]) -> None:
+    def __init__(self, jobs: Sequence[SweepJob], slots: Sequence[Slot]) -> None:
         self._slots = slots
-        self._turns = [Turn(entry, fold) for entry in entries for fold in entry.folds_left]
-        self._contested: set[Entry] = set()
+        self._queue = [QueuedFold(job, fold) for job in jobs for fold in job.folds_left]
+        self._busy_elsewhere: set[SweepJob] = set()
         self._lock = threading.Lock()
 
     def run(self) -> None:
@@ -55,46 +55,46 @@ class Scheduler:
                     slot.worker.interrupt()
 
     def _fill(self, slot: Slot) -> None:
-        while turn := self.next_turn(slot):
-            if self._train(slot, turn):
-                take_stock(slot.worker, turn.entry, slot.name)
+        while queued := self.next_fold(slot):
+            if self._train(slot, queued):
+                refresh(slot.worker, queued.job, slot.name)
         slot.worker.stop()  # frees its GPU while the others go on
 
-    def next_turn(self, slot: Slot) -> Turn | None:
+    def next_fold(self, slot: Slot) -> QueuedFold | None:
         with self._lock:
-            self._turns = [turn for turn in self._turns if turn.entry.open]
-            taken = {_inputs(other.entry) for other in self._slots if other.entry and other is not slot}
+            self._queue = [queued for queued in self._queue if queued.job.open]
+            taken = {_inputs(other.job) for other in self._slots if other.job and other is not slot}
 
-            def reluctance(turn: Turn) -> tuple[bool, ...]:
+            def priority(queued: QueuedFold) -> tuple[bool, ...]:
                 """A slot keeps to its job, then starts one that nobody is on, then helps, and only then waits."""
-                entry = turn.entry
-                return turn.was_busy, entry in self._contested, entry is not slot.entry, _inputs(entry) in taken
+                job = queued.job
+                return queued.was_busy, job in self._busy_elsewhere, job is not slot.job, _inputs(job) in taken
 
-            turn = min(self._turns, key=reluctance, default=None)
-            slot.entry = turn.entry if turn else None
-            if turn:
-                self._turns.remove(turn)
-            return turn
+            queued = min(self._queue, key=priority, default=None)
+            slot.job = queued.job if queued else None
+            if queued:
+                self._queue.remove(queued)
+            return queued
 
-    def _train(self, slot: Slot, turn: Turn) -> bool:
+    def _train(self, slot: Slot, queued: QueuedFold) -> bool:
         """Returns whether that was the job's last fold."""
-        entry = turn.entry
-        with attending(slot.worker, entry, slot.name, f"Fold {turn.fold}" + ", in another process" * turn.was_busy):
+        job, where = queued.job, ", in another process" if queued.was_busy else ""
+        with working_on(slot.worker, job, slot.name, f"Fold {queued.fold}{where}"):
             try:
-                trained = slot.worker.call(steps.train, entry.ticket, turn.fold, slot.device, wait=turn.was_busy)
+                trained = slot.worker.call(steps.train, job.prepared, queued.fold, slot.device, wait=queued.was_busy)
             except Failure as failure:
                 if failure.kind != "diverged":
                     slot.worker.stop()  # after a CUDA error, everything else in that process fails too
                 raise
             with self._lock:
                 if trained:
-                    entry.folds_left.remove(turn.fold)
-                    return not entry.folds_left
-                self._contested.add(entry)
-                self._turns.append(Turn(entry, turn.fold, was_busy=True))
+                    job.folds_left.remove(queued.fold)
+                    return not job.folds_left
+                self._busy_elsewhere.add(job)
+                self._queue.append(QueuedFold(job, queued.fold, was_busy=True))
         return False
 
 
-def _inputs(entry: Entry) -> object:
+def _inputs(job: SweepJob) -> object:
     """Frozen jobs on one task and model share features, and would wait for whichever slot computes them."""
-    return (entry.options.task, entry.options.model) if entry.ticket.recipe.frozen else entry
+    return (job.options.task, job.options.model) if job.prepared.frozen else job

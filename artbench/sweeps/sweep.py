@@ -7,28 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import PathLike
+from artbench.base.files import Locations, PathLike
 from artbench.base.progress import say
-from artbench.runner.plan import RunOptions
+from artbench.runner.options import RunOptions
 from artbench.sweeps import steps
 from artbench.sweeps.grid import list_jobs
-from artbench.sweeps.jobs import Entry, Failure, SweepReport, with_published
+from artbench.sweeps.jobs import Failure, SweepJob, SweepReport, with_published
 from artbench.sweeps.live_table import live_table
 from artbench.sweeps.slots import Scheduler, open_slots
 from artbench.sweeps.slurm.cluster import Cluster, clear_logs
-from artbench.sweeps.tracking import attending, take_stock
+from artbench.sweeps.tracking import refresh, working_on
 from artbench.sweeps.workers import Worker
-
-Names = PathLike | Sequence[PathLike]
 
 
 def sweep(
     study: PathLike | None = None,
     *,
-    tasks: Names | None = None,
-    models: Names | None = None,
+    tasks: Locations | None = None,
+    models: Locations | None = None,
     regimes: str | Sequence[str] | None = None,
-    optimizers: Names | None = None,
+    optimizers: Locations | None = None,
     fractions: float | Sequence[float] | None = None,
     data: PathLike | None = None,
     out: PathLike = "results",
@@ -50,7 +48,7 @@ def sweep(
     """
     axes = {"tasks": tasks, "models": models, "regimes": regimes, "optimizers": optimizers, "fractions": fractions}
     training = {"max_epochs": max_epochs, "lr": lr, "batch_size": batch_size, "tune_lr": tune_lr}
-    jobs = list_jobs(study, axes | training | {"data": data, "seed": seed, "folds": fold})
+    grid = list_jobs(study, axes | training | {"data": data, "seed": seed, "folds": fold})
     out = Path(out).expanduser()
     if gpus is not None and (device is not None or slurm is not None):
         raise ArtbenchError(
@@ -58,28 +56,28 @@ def sweep(
         )
     cluster = None if slurm is None else Cluster(slurm, device, out)
     slots = open_slots(["cpu"] if cluster else [device] if gpus is None else _devices(gpus))
-    clerk = slots[0].worker
+    worker = slots[0].worker
     with ExitStack() as stack:
         for slot in slots:
             stack.callback(slot.worker.stop)
-        entries = [_checked(clerk, options) for options in jobs]
+        jobs = [_checked(worker, options) for options in grid]
         if not dry_run:
             if cluster:
                 cluster.check()
             try:
-                clerk.call(steps.check_machine, out, [slot.device for slot in slots])
+                worker.call(steps.check_machine, out, [slot.device for slot in slots])
             except Failure as failure:
                 raise ArtbenchError(failure.cause, failure.remedy) from None
-            stack.enter_context(live_table(entries))
-            _prepare(clerk, entries, out)
-            if waiting := [entry for entry in entries if entry.open]:
-                say(f"Jobs to run: {len(waiting):,} of {len(entries):,}.")
+            stack.enter_context(live_table(jobs))
+            _prepare(worker, jobs, out)
+            if waiting := [job for job in jobs if job.open]:
+                say(f"Jobs to run: {len(waiting):,} of {len(jobs):,}.")
                 if cluster:
-                    cluster.run(waiting, clerk)
+                    cluster.run(waiting, worker)
                 else:
                     Scheduler(waiting, slots).run()
             clear_logs(out)
-    return SweepReport([with_published(entry.report) for entry in entries])
+    return SweepReport([with_published(job.report) for job in jobs])
 
 
 def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:
@@ -90,27 +88,27 @@ def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:
     return [f"cuda:{word}" if word.isdigit() else word for word in words]
 
 
-def _checked(clerk: Worker, options: RunOptions) -> Entry:
+def _checked(worker: Worker, options: RunOptions) -> SweepJob:
     try:
-        return Entry(options, clerk.call(steps.check, options), list(options.folds))
+        return SweepJob(options, worker.call(steps.check, options), list(options.folds))
     except Failure as failure:
         job = f"{options.model}, {options.regime}, on {options.task}"
         raise ArtbenchError(f"{failure.cause} (The job: {job}.)", failure.remedy) from None
 
 
-def _prepare(clerk: Worker, entries: list[Entry], out: Path) -> None:
-    """Drops an entry that turns out to be an earlier one under another spelling."""
+def _prepare(worker: Worker, jobs: list[SweepJob], out: Path) -> None:
+    """Drops a job that turns out to be an earlier one under another spelling."""
     names: set[str] = set()
-    rows: dict[bytes, bytes] = {}
-    for entry in entries.copy():
-        with attending(clerk, entry, "here", "Preparing"):
-            ticket = clerk.call(steps.prepare, entry.options, out.absolute())
+    tasks: dict[bytes, bytes] = {}
+    for job in jobs.copy():
+        with working_on(worker, job, "here", "Preparing"):
+            prepared = worker.call(steps.prepare, job.options, out.absolute())
             # One copy of a task's rows, however many jobs have it.
-            entry.ticket = replace(ticket, rows=rows.setdefault(ticket.rows, ticket.rows))
-            if ticket.name in names:
-                entries.remove(entry)
+            job.prepared = replace(prepared, data=tasks.setdefault(prepared.data, prepared.data))
+            if prepared.name in names:
+                jobs.remove(job)
                 continue
-            names.add(ticket.name)
-            entry.report = replace(entry.report, done_before=clerk.call(steps.has_result, ticket))
-        if entry.open:
-            take_stock(clerk, entry, "here")
+            names.add(prepared.name)
+            job.report = replace(job.report, done_before=worker.call(steps.has_result, prepared))
+        if job.open:
+            refresh(worker, job, "here")

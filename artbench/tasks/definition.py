@@ -5,28 +5,25 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 import artbench_tasks
 from artbench.base.files import read_toml
+from artbench.base.records import Record
 from artbench.protocol.folds import Split
 
 TASK_FILE = "artbench.toml"
 """The name of the task file in an export or a Hub data set."""
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-class FolderSource(Section):
+class FolderSource(Record):
     """One subfolder of images per class."""
 
     kind: Literal["folder"] = "folder"
     path: str
 
 
-class SheetSource(Section):
+class SheetSource(Record):
     """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group`."""
 
     kind: Literal["sheet"] = "sheet"
@@ -34,13 +31,13 @@ class SheetSource(Section):
     sheet: str
 
 
-class DemoSource(Section):
+class DemoSource(Record):
     kind: Literal["demo"] = "demo"
     seed: int
     per_class: Annotated[int, Field(gt=0, le=100_000)]
 
 
-class UsdaSource(Section):
+class UsdaSource(Record):
     kind: Literal["usda"] = "usda"
     url: str
     download_bytes: int
@@ -48,7 +45,7 @@ class UsdaSource(Section):
     contents_digest: str
 
 
-class DatasetSource(Section):
+class DatasetSource(Record):
     """A data set in the Hub's layout: beside the task file, or in `repo`. Columns that are not named are looked for."""
 
     kind: Literal["dataset"] = "dataset"
@@ -62,7 +59,7 @@ class DatasetSource(Section):
     """Files that must be there, with these checksums."""
 
 
-class WikiArtSource(Section):
+class WikiArtSource(Record):
     kind: Literal["wikiart"] = "wikiart"
     repo: str
     shards: PositiveInt
@@ -73,7 +70,7 @@ class WikiArtSource(Section):
     group_by: Literal["file_name", "artist"]
 
 
-class RijksSource(Section):
+class RijksSource(Record):
     kind: Literal["rijks"] = "rijks"
     article_url: str
     download_bytes: int
@@ -87,7 +84,7 @@ Source = Annotated[
 ]
 
 
-class Selection(Section):
+class Selection(Record):
     """Applied in this order."""
 
     rename: dict[str, str] = {}
@@ -96,7 +93,7 @@ class Selection(Section):
     max_per_class: PositiveInt | None = None
 
 
-class Pins(Section):
+class Pins(Record):
     """What the task's rows must come to. A task with pins has fixed rows: none is left out or regrouped."""
 
     classes: dict[str, int]
@@ -106,7 +103,7 @@ class Pins(Section):
     """Where the table cannot be pinned: every id is a row number below this, and no sample is grouped."""
 
 
-class TaskDefinition(Section):
+class TaskDefinition(Record):
     format_version: Literal[1] = 1
     name: Annotated[str, Field(min_length=1)]
     description: str = ""

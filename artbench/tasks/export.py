@@ -16,7 +16,7 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, writing
 from artbench.base.overwriting import require_replaceable
 from artbench.base.progress import progress
-from artbench.protocol.recipes import RECIPES
+from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.tasks.definition import TASK_FILE, DatasetSource, Pins, Selection, TaskDefinition
 from artbench.tasks.loading import TaskData, load_task
 from artbench.tasks.lookup import TaskLike, open_task
@@ -50,7 +50,7 @@ def export_task(
         raise ArtbenchError("--public is for an upload.", "Add --push org/repo, or leave it out.")
     repo = None if push is None else repo_to_push_to(push)
     require_replaceable([out], is_earlier_output=_is_empty_or_an_export)
-    loaded = load_task(open_task(task, data), [RECIPES["ots"].image_size])
+    loaded = load_task(open_task(task, data), [PRETRAINED_SIZE])
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:

@@ -9,8 +9,9 @@ from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.home import cache_folder, free_space, require_free_space
 from artbench.base.progress import say
+from artbench.base.row_store import RowStore
 from artbench.images.digests import image_digests
-from artbench.images.pixel_cache import Damage, cache_pixels, pixel_store
+from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, pixel_store
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import Selection, official_task
 from artbench.tasks.grouping import group_identical
@@ -31,6 +32,9 @@ class TaskData:
     """Damaged images that are not in the table, with the reason."""
     truncated: list[str]
     """Damaged images that are in the table all the same, because its rows are fixed."""
+
+    def pixels(self, size: int) -> RowStore:
+        return cached_pixels(self.images, dict(zip(self.table.ids, self.digests, strict=True)), size)
 
     @cached_property
     def images_digest(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from artbench.base.files import PathLike
 from artbench.base.home import cache_folder
-from artbench.protocol.recipes import RECIPES
+from artbench.protocol.recipes import PRETRAINED_SIZE, SCRATCH_SIZE
 from artbench.tasks.loading import load_task
 from artbench.tasks.lookup import TaskLike, open_task
 
@@ -26,7 +26,7 @@ class PreparedTask:
 
 def prepare_task(task: TaskLike, *, data: PathLike | None = None) -> PreparedTask:
     """Download, check and decode a task for every regime, so that its data needs no network afterwards."""
-    sizes = sorted({recipe.image_size for recipe in RECIPES.values()})
+    sizes = [PRETRAINED_SIZE, SCRATCH_SIZE]
     loaded = load_task(open_task(task, data), sizes)
     return PreparedTask(
         name=loaded.task.definition.name,

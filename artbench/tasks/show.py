@@ -5,7 +5,7 @@ from typing import Literal
 
 from artbench.base.files import PathLike
 from artbench.protocol.folds import FOLDS, Split
-from artbench.protocol.recipes import RECIPES
+from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.tasks.definition import official_task
 from artbench.tasks.loading import list_task, listed_table, load_task
 from artbench.tasks.lookup import TaskLike, open_task
@@ -89,7 +89,7 @@ def _look_at(task: Task) -> tuple[Basis, Table | None, dict[str, str]]:
     if pins or source_of(task).download_bytes(task):
         return "labels", listed_table(task, listing), {}
     # Only decoding shows which images a run leaves out. The run then finds these pixels in the cache.
-    loaded = load_task(task, [RECIPES["ots"].image_size], listing)
+    loaded = load_task(task, [PRETRAINED_SIZE], listing)
     return "images", loaded.table, loaded.left_out
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError, is_out_of_memory
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -76,7 +76,7 @@ class Device:
             with torch.cuda.device(self.target) if self.is_cuda else nullcontext():
                 yield
         except RuntimeError as error:
-            if not re.search("out of memory|can't allocate memory", str(error)):
+            if not is_out_of_memory(error):
                 raise
             raise ArtbenchError(
                 f"{self.hardware} ran out of memory.",

@@ -1,8 +1,9 @@
 """A frozen backbone's features, computed once for each image and cached."""
 
-import time
+import math
 from collections import Counter
 from collections.abc import Sequence
+from time import monotonic, perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from artbench.base.locks import locked
 from artbench.base.parallel import chunks
 from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
-from artbench.images.pixel_cache import pixel_key, pixel_store
+from artbench.images.pixel_cache import pixel_key
+from artbench.tasks.loading import TaskData
 from artbench.training.devices import CPU, Device
 from artbench.training.identity import Identity
 from artbench.training.inputs import Normaliser
-from artbench.training.networks import Blueprint, PlacedEncoder
+from artbench.training.networks import ModelBuilder, PlacedEncoder
 from artbench.training.speedups.batch_norm import fold_batch_norms
 
 FEATURE_FORMAT = 1
@@ -36,19 +38,20 @@ class Speed(NamedTuple):
 class Extractor:
     """uint8 pixels (N, size, size, 3) to fp32 features (N, width), by the quickest path."""
 
-    def __init__(self, encoder: torch.nn.Module, blueprint: Blueprint, device: Device) -> None:
-        card = blueprint.test_card()
+    def __init__(self, encoder: torch.nn.Module, builder: ModelBuilder, device: Device) -> None:
         self.batch_size = BATCH_SIZES[device.target.type]
         self._device = device
-        self._name = blueprint.spec.name
+        self._name = builder.spec.name
         with device.working():
-            self._encoder = PlacedEncoder(fold_batch_norms(encoder, card), device, card, frozen=True)
-            self._normalise = Normaliser(blueprint.spec.preprocessing, device)
+            self._encoder = PlacedEncoder(
+                fold_batch_norms(encoder, builder.sample_inputs()), builder, device, frozen=True
+            )
+            self._normalise = Normaliser(builder.spec.preprocessing, device)
 
     @classmethod
-    def build(cls, blueprint: Blueprint, device: Device) -> "Extractor":
+    def build(cls, builder: ModelBuilder, device: Device) -> "Extractor":
         with CPU.seeded(0):
-            return cls(blueprint.build().encoder, blueprint, device)
+            return cls(builder.build().encoder, builder, device)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         # A short batch is filled up: kernels round differently by batch size, and an image's features must not
@@ -66,30 +69,38 @@ class Extractor:
 
 
 def cached_features(
-    blueprint: Blueprint, identity: Identity, keys: Sequence[str], device: Device
+    builder: ModelBuilder, identity: Identity, data: TaskData, device: Device, deadline: float = math.inf
 ) -> tuple[NDArray[np.float32], Speed]:
-    """The features of the images with these digests, whose pixels are in the cache."""
-    name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(blueprint.request.image_size), device.precision])
-    store = RowStore(cache_folder() / "features" / name[:32])
-    if store.missing(keys):
+    """The features of the task's rows. Raises TimeoutError once `time.monotonic()` passes the deadline."""
+    size, keys = builder.request.image_size, data.digests
+    name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(size), device.precision])
+    folder = cache_folder() / "features" / name[:32]
+
+    def fill() -> None:
         # A second run on the same images waits here, and then finds nothing left to do.
         with locked(cache_folder() / "locks" / f"features-{digest_of([name, sorted(keys)])}"):
-            if missing := store.missing(keys):
-                _extract_into(store, missing, blueprint, device)
+            current = RowStore(folder)
+            if missing := current.missing(keys):
+                _extract_into(current, missing, data.pixels(size), builder, device, deadline)
+
+    store = RowStore(folder, fill)
     return store.read(keys), _speed([store.note(key) for key in keys])
 
 
-def _extract_into(store: RowStore, keys: Sequence[str], blueprint: Blueprint, device: Device) -> None:
-    pixels = pixel_store(blueprint.request.image_size)
-    extract = Extractor.build(blueprint, device)
+def _extract_into(
+    store: RowStore, keys: Sequence[str], pixels: RowStore, builder: ModelBuilder, device: Device, deadline: float
+) -> None:
+    extract = Extractor.build(builder, device)
     step = extract.batch_size if device.is_cpu else ROWS_PER_SHARD
-    with progress(f"Features from {blueprint.spec.name}", len(keys)) as bar:
+    with progress(f"Features from {builder.spec.name}", len(keys)) as bar:
         for shard in chunks(keys, ROWS_PER_SHARD):
-            started, features = time.perf_counter(), []
+            started, features = perf_counter(), []
             for batch in chunks(shard, step):
+                if monotonic() > deadline:
+                    raise TimeoutError
                 features.append(extract(pixels.read(batch)))
                 bar.advance(len(batch))
-            note = [round(len(shard) / (time.perf_counter() - started), 3), device.hardware]
+            note = [round(len(shard) / (perf_counter() - started), 3), device.hardware]
             store.add(shard, np.concatenate(features), [note] * len(shard))
 
 

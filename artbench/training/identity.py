@@ -10,13 +10,11 @@ import torch
 from artbench.base.digests import digest_of
 from artbench.base.home import cache_folder
 from artbench.base.locks import locked
-from artbench.base.memos import read_memo, remembered_digest, write_memo
-from artbench.plugins.contract import Backbone
-from artbench.plugins.registry import Plugin
+from artbench.base.memos import memoized, read_memo, remembered_digest, write_memo
+from artbench.plugins.contract import Backbone, OptimizerSpec
+from artbench.plugins.registry import Found, Plugin
 from artbench.training.devices import CPU
-from artbench.training.networks import Blueprint
-
-LIBRARIES = ("torch", "torchvision", "timm")
+from artbench.training.networks import ModelBuilder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,37 +26,36 @@ class Identity:
     width: int
 
 
-def identify(blueprint: Blueprint, plugin: Plugin) -> Identity:
-    request, preprocessing = blueprint.request, blueprint.spec.preprocessing
+def identify(builder: ModelBuilder, plugin: Plugin) -> Identity:
+    request, preprocessing = builder.request, builder.spec.preprocessing
     file_digest = remembered_digest(request.checkpoint) if request.checkpoint else None
-    versions = [importlib.metadata.version(library) for library in LIBRARIES]
-    known = [plugin.source_digest, versions, preprocessing.mean, preprocessing.std, request.image_size, file_digest]
-    if not plugin.builtin or (request.pretrained and not file_digest):
-        return _examine(blueprint, digest_of(known), file_digest)
-    # A built-in model depends on nothing else. So its key is the same on every machine, and a later run need not
-    # import timm and build it to know it.
-    spec = blueprint.spec
-    key = digest_of([known, spec.summary, [spec.weights.source, spec.weights.revision] if spec.weights else spec.name])
-    memo = cache_folder() / "models" / f"{key}.json"
-    if remembered := read_memo(memo):
-        return Identity(**remembered)
-    identity = _identity(_tried(blueprint)[0], key, file_digest)
-    write_memo(memo, asdict(identity))
-    return identity
+    versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
+    known = [versions, preprocessing.mean, preprocessing.std, request.image_size, file_digest]
+    if not plugin.builtin:
+        return _examine(builder, digest_of([known, plugin.source_digest]), file_digest)
+    # A built-in model's `build` is plain data that describes the network. So its key is the same on every machine,
+    # and a later run need not import timm and build it to know it.
+    key = digest_of([known, repr(builder.spec.build)])
+    return Identity(**memoized(["model", key], lambda: asdict(_identity(_tried(builder)[0], key, file_digest))))
 
 
-def _examine(blueprint: Blueprint, known: str, file_digest: str | None) -> Identity:
-    backbone, features = _tried(blueprint)
-    tensors_digest = state_digest(backbone.encoder) if blueprint.request.pretrained else None
+def identify_optimizer(optimizer: Found[OptimizerSpec]) -> str:
+    """A built-in optimizer's name stands for its settings: one with others gets a new name."""
+    return optimizer.name if optimizer.plugin.builtin else optimizer.plugin.source_digest
+
+
+def _examine(builder: ModelBuilder, known: str, file_digest: str | None) -> Identity:
+    backbone, features = _tried(builder)
+    tensors_digest = state_digest(backbone.encoder) if builder.request.pretrained else None
     layout = [(name, type(module).__qualname__) for name, module in backbone.encoder.named_modules()]
     key = _behaviour_key(digest_of([known, tensors_digest, layout, backbone.width]), features.flatten().tolist())
     return _identity(backbone, key, file_digest or tensors_digest)
 
 
-def _tried(blueprint: Blueprint) -> tuple[Backbone, torch.Tensor]:
+def _tried(builder: ModelBuilder) -> tuple[Backbone, torch.Tensor]:
     with CPU.seeded(0):
-        backbone = blueprint.build()
-        return backbone, blueprint.test_features(backbone)
+        backbone = builder.build()
+        return backbone, builder.sample_features(backbone)
 
 
 def _identity(backbone: Backbone, key: str, weights_digest: str | None) -> Identity:
@@ -76,7 +73,7 @@ def state_digest(module: torch.nn.Module) -> str:
 
 
 def _behaviour_key(description: str, features: list[float]) -> str:
-    """Code that no digest covers, such as an installed library, shows in what the model makes of the test card.
+    """Code that no digest covers, such as an installed library, shows in the features of the sample inputs.
 
     Rounding differs between machines, so the answer is matched against earlier ones and not simply hashed.
     """

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from artbench.base.row_store import RowStore
 from artbench.plugins.contract import Preprocessing
-from artbench.protocol.recipes import Recipe
+from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.devices import Device
 
 
@@ -57,7 +57,7 @@ class FeatureInputs:
         return self._features.index_select(0, self._device.put(rows))
 
 
-def draw_transforms(recipe: Recipe, count: int, generator: torch.Generator) -> Tensor | None:
+def draw_transforms(recipe: TrainingRecipe, count: int, generator: torch.Generator) -> Tensor | None:
     """(count, 2, 3): each image's own flip and rotation, as one affine map."""
     if not recipe.flip and not recipe.rotation_degrees:
         return None

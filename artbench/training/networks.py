@@ -8,48 +8,46 @@ import torch
 from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError
+from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
-from artbench.plugins.registry import blamed_on
 from artbench.training.devices import CPU, Device
 from artbench.training.speedups.onednn import fast_kernels
 
-CHECK_PLUGIN = "If it is your plugin, `artbench plugin check` says what to change."
-
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelBuilder:
     """All that it takes to build one encoder."""
 
     spec: ModelSpec
     request: BuildRequest
 
     @classmethod
-    def of(cls, spec: ModelSpec, image_size: int, pretrained: bool, checkpoint: Path | None = None) -> "Blueprint":
+    def of(cls, spec: ModelSpec, image_size: int, pretrained: bool, checkpoint: Path | None = None) -> "ModelBuilder":
         return cls(spec, BuildRequest(pretrained=pretrained, image_size=image_size, checkpoint=checkpoint))
 
     def build(self) -> Backbone:
         checkpoint = self.request.checkpoint
         remedy = f"Check that {checkpoint} holds weights for this model. " if checkpoint else ""
-        with blamed_on(f"The model {self.spec.name!r} could not be built", remedy + CHECK_PLUGIN):
+        with blamed_on_spec(self.spec, "could not be built", remedy):
             backbone = self.spec.build(self.request)
             if not isinstance(backbone, Backbone) or not isinstance(backbone.encoder, nn.Module):
                 raise TypeError("build must return a Backbone whose encoder is a torch module")
         return backbone
 
-    def test_card(self) -> Tensor:
+    def sample_inputs(self) -> Tensor:
         """Two fixed inputs, for checking and telling apart encoders."""
         size = self.request.image_size
         return torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0)) * 4 - 2
 
-    def test_features(self, backbone: Backbone) -> Tensor:
-        """What a fresh encoder makes of the test card."""
-        name, card = self.spec.name, self.test_card()
-        with blamed_on(f"The model {name!r} fails on {card.shape[-1]}-pixel images", CHECK_PLUGIN):
+    def sample_features(self, backbone: Backbone) -> Tensor:
+        """The features of the sample inputs, in eval mode."""
+        name, inputs = self.spec.name, self.sample_inputs()
+        with blamed_on_spec(self.spec, f"fails on {inputs.shape[-1]}-pixel images"):
             with torch.no_grad(), fast_kernels(CPU):
-                features: Tensor = backbone.encoder.eval()(card)
-            if not isinstance(features, Tensor) or features.shape != (len(card), backbone.width):
+                features: Tensor = backbone.encoder.eval()(inputs)
+            if not isinstance(features, Tensor) or features.shape != (len(inputs), backbone.width):
                 got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
-                raise ValueError(f"its encoder must return a tensor of shape {len(card), backbone.width}, not {got}")
+                raise ValueError(f"its encoder must return a tensor of shape {len(inputs), backbone.width}, not {got}")
         if not features.isfinite().all():
             raise ArtbenchError(f"The model {name!r} gives features that are not numbers.", "Check its weights.")
         return features
@@ -58,16 +56,16 @@ class Blueprint:
 class PlacedEncoder(nn.Module):
     """An encoder on its device, in the quickest memory layout that it accepts. Features come out in fp32."""
 
-    def __init__(self, encoder: nn.Module, device: Device, test_card: Tensor, *, frozen: bool = False) -> None:
+    def __init__(self, encoder: nn.Module, builder: ModelBuilder, device: Device, *, frozen: bool = False) -> None:
         super().__init__()
         self.inner = encoder.to(device.target).eval()
-        self._device = device
+        self._spec, self._device = builder.spec, device
         self._kernels = fast_kernels(device)
         self._use_layout(torch.contiguous_format if device.target.type == "mps" else torch.channels_last)
         try:
             with torch.no_grad():
-                self(test_card.to(device.target))
-        except RuntimeError:  # as from `.view` on a feature map
+                self._features(builder.sample_inputs().to(device.target))
+        except Exception:  # as from `.view` on a feature map; any other fault shows again in `forward`
             self._use_layout(torch.contiguous_format)
         # Only now, with the weights in their final layout, may they be packed.
         self._kernels = fast_kernels(device, frozen)
@@ -79,16 +77,20 @@ class PlacedEncoder(nn.Module):
                 parameter.data = parameter.data.to(memory_format=layout)
 
     def forward(self, images: Tensor) -> Tensor:
+        with blamed_on_spec(self._spec, "fails in its forward pass"):
+            return self._features(images)
+
+    def _features(self, images: Tensor) -> Tensor:
         with self._device.autocast(), self._kernels:
             features: Tensor = self.inner(images.contiguous(memory_format=self._layout))
         return features.float()
 
 
-def classifier(blueprint: Blueprint, classes: int, dropout: float, device: Device) -> nn.Module:
+def classifier(builder: ModelBuilder, classes: int, dropout: float, device: Device) -> nn.Module:
     """A fresh network with the parts `encoder`, `dropout` and `head`."""
-    backbone = blueprint.build()
+    backbone = builder.build()
     parts = OrderedDict(
-        encoder=PlacedEncoder(backbone.encoder, device, blueprint.test_card()),
+        encoder=PlacedEncoder(backbone.encoder, builder, device),
         dropout=nn.Dropout(dropout),
         head=nn.Linear(backbone.width, classes).to(device.target),
     )

@@ -6,6 +6,7 @@ Each check raises an ArtbenchError that says what to change, or returns a remark
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -13,24 +14,29 @@ from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.progress import progress
+from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import OptimizerSpec
-from artbench.protocol.recipes import Recipe
+from artbench.protocol.recipes import Recipe, TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
+from artbench.training.fitting import FitContext, FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
-from artbench.training.loop import History, Lesson, Training
-from artbench.training.networks import Blueprint, classifier
+from artbench.training.loop import Training
+from artbench.training.networks import ModelBuilder
 from artbench.training.saved_classifier import encoder_arrays, restore_backbone
+
+if TYPE_CHECKING:
+    from artbench.regimes.regime import Regime
 
 CLASSES = 2
 # A share of the features' size. Rounding stays far below it.
 TOLERANCE = 1e-3
 
 
-def _encoder(blueprint: Blueprint, seed: int = 0) -> nn.Module:
+def _encoder(builder: ModelBuilder, seed: int = 0) -> nn.Module:
     with CPU.seeded(seed):
-        return blueprint.build().encoder.eval()
+        return builder.build().encoder.eval()
 
 
 def _close(first: Tensor, second: Tensor) -> bool:
@@ -43,43 +49,43 @@ def _differing(first: nn.Module, second: nn.Module) -> list[str]:
     return [name for name, tensor in tensors.items() if name not in others or not torch.equal(tensor, others[name])]
 
 
-def reads_checkpoint(blueprint: Blueprint) -> bool:
+def reads_checkpoint(builder: ModelBuilder) -> bool:
     """Whatever format a model's checkpoints have, one that reads them cannot be built from an empty file."""
     with tempfile.TemporaryDirectory() as folder, CPU.seeded(0):
         empty = Path(folder, "empty.safetensors")
         empty.touch()
         try:
-            Blueprint.of(blueprint.spec, blueprint.request.image_size, True, empty).build()
+            ModelBuilder.of(builder.spec, builder.request.image_size, True, empty).build()
         except ArtbenchError:
             return True
     return False
 
 
-def check_weights(blueprint: Blueprint) -> str | None:
-    first, second = _encoder(blueprint), _encoder(blueprint, seed=1)
+def check_weights(builder: ModelBuilder) -> str | None:
+    first, second = _encoder(builder), _encoder(builder, seed=1)
     if random := _differing(first, second):
         raise ArtbenchError(
             f"Two pretrained builds differ in {some_of(random, 3)}, so these are random.",
             "When request.pretrained is true, load every tensor of the encoder, and drop the layers that have none.",
         )
-    fresh = _encoder(Blueprint.of(blueprint.spec, blueprint.request.image_size, pretrained=False), seed=2)
+    fresh = _encoder(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), seed=2)
     if any(parameter.ndim > 1 for parameter in first.parameters()) and not _differing(first, fresh):
         raise ArtbenchError(
             "It has the pretrained weights even when request.pretrained is false, as it is in scratch.",
             "Load weights only if request.pretrained, and leave the seeding of torch to the runner.",
         )
-    if reads_checkpoint(blueprint):
+    if reads_checkpoint(builder):
         return None
-    if blueprint.request.checkpoint:
+    if builder.request.checkpoint:
         raise ArtbenchError("build ignores the file that Weights.fetch gives.", "Load request.checkpoint in build.")
     return "build ignores request.checkpoint, so --weights cannot be used with this model."
 
 
-def check_shapes(blueprint: Blueprint) -> None:
-    backbone = blueprint.build()
-    blueprint.test_features(backbone)
-    with torch.no_grad():
-        shape = tuple(backbone.encoder(blueprint.test_card()[:1]).shape)
+def check_shapes(builder: ModelBuilder) -> None:
+    backbone = builder.build()
+    builder.sample_features(backbone)
+    with torch.no_grad(), blamed_on_spec(builder.spec, "fails on one image"):
+        shape = tuple(backbone.encoder(builder.sample_inputs()[:1]).shape)
     if shape != (1, backbone.width):
         raise ArtbenchError(
             f"For one image, the encoder returns the shape {shape} instead of {1, backbone.width}.",
@@ -90,15 +96,17 @@ def check_shapes(blueprint: Blueprint) -> None:
 
 
 @torch.no_grad()
-def check_batch_independence(blueprint: Blueprint) -> None:
-    encoder, card = _encoder(blueprint), blueprint.test_card()
-    features = encoder(card).clone()
-    if not _close(encoder(card), features):
+def check_batch_independence(builder: ModelBuilder) -> None:
+    encoder, inputs = _encoder(builder), builder.sample_inputs()
+    with blamed_on_spec(builder.spec, "fails on a batch of three"):
+        features, again = encoder(inputs).clone(), encoder(inputs).clone()
+        among_others = encoder(torch.cat([inputs[1:] + 2, inputs[1:] / 4, inputs[:1]]))[-1]
+    if not _close(again, features):
         raise ArtbenchError(
             "In eval mode, the same images give other features each time.",
             "Tie dropout and noise to self.training, as nn.Dropout does.",
         )
-    if not _close(encoder(torch.cat([card[1:] + 2, card[1:] / 4, card[:1]]))[-1], features[0]):
+    if not _close(among_others, features[0]):
         raise ArtbenchError(
             "In eval mode, an image's features depend on the other images in its batch.",
             "Do not pool, attend or normalise across the batch: check for dim=0, a missing batch_first=True, "
@@ -106,8 +114,8 @@ def check_batch_independence(blueprint: Blueprint) -> None:
         )
 
 
-def check_gradients(blueprint: Blueprint) -> str | None:
-    encoder = _encoder(blueprint).train()
+def check_gradients(builder: ModelBuilder) -> str | None:
+    encoder = _encoder(builder).train()
     sizes = {name: parameter.numel() for name, parameter in encoder.named_parameters()}
     if not sizes:
         return "The encoder has no parameters, so only the head learns."
@@ -116,8 +124,8 @@ def check_gradients(blueprint: Blueprint) -> str | None:
     for layer in encoder.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.register_forward_pre_hook(lambda layer, _: order.append(layer))
-    with CPU.seeded(0), torch.enable_grad():
-        features = encoder(blueprint.test_card())
+    with CPU.seeded(0), torch.enable_grad(), blamed_on_spec(builder.spec, "fails in train mode"):
+        features = encoder(builder.sample_inputs())
         if features.requires_grad:
             features.backward(torch.randn_like(features))
     gradients = {name: each.grad for name, each in encoder.named_parameters() if each.grad is not None}
@@ -136,66 +144,60 @@ def check_gradients(blueprint: Blueprint) -> str | None:
     return f"Never trained: {some_of(idle, 3)}." if idle else None
 
 
-def check_restoring(blueprint: Blueprint) -> None:
+def check_restoring(builder: ModelBuilder) -> None:
     """As a resumed run and a fitted model do it: into a new encoder that starts from other random weights."""
-    arrays = encoder_arrays(_encoder(blueprint, seed=1), blueprint)
+    arrays = encoder_arrays(_encoder(builder, seed=1), builder)
     remedy = (
         "Make every tensor a parameter or a buffer, keep layers in an nn.ModuleList instead of a list, and build the "
         "same network whether or not request.pretrained is true."
     )
-    restore_backbone(Blueprint.of(blueprint.spec, blueprint.request.image_size, pretrained=False), arrays, remedy)
+    restore_backbone(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), arrays, remedy)
 
 
-def check_regime(blueprint: Blueprint, recipe: Recipe, optimizer: OptimizerSpec, device: Device) -> None:
-    """One epoch of one small batch."""
+def check_regime(
+    builder: ModelBuilder, regime: "Regime[Any]", recipe: Recipe, optimizer: OptimizerSpec, device: Device
+) -> None:
+    """The regime's own way of learning, on four images."""
     size = recipe.image_size
     pixels = np.random.default_rng(0).integers(256, size=(2 * CLASSES, size, size, 3), dtype=np.uint8)
-    network: nn.Module
     inputs: Inputs
-    with device.working(), device.seeded(0):
+    with device.working(), device.seeded(0), progress("Training", None) as bar:
         if recipe.frozen:
-            features = Extractor.build(blueprint, device)(pixels)
-            network, inputs = nn.Linear(features.shape[1], CLASSES).to(device.target), FeatureInputs(features, device)
+            inputs = FeatureInputs(Extractor.build(builder, device)(pixels), device)
         else:
-            normalise = Normaliser(blueprint.spec.preprocessing, device)
-            network = classifier(blueprint, CLASSES, recipe.head_dropout, device)
+            normalise = Normaliser(builder.spec.preprocessing, device)
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
-        lesson = _lesson(replace(recipe, max_epochs=1, batch_size=CLASSES), inputs, len(pixels), device)
-        _train(network, optimizer, lesson)
+        if isinstance(recipe, TrainingRecipe):
+            recipe = replace(recipe, max_epochs=1, batch_size=CLASSES)
+        regime.learn(
+            recipe, _halves(inputs, len(pixels), device), FitContext(builder=builder, optimizer=optimizer, bar=bar)
+        )
 
 
-def _lesson(recipe: Recipe, inputs: Inputs, count: int, device: Device) -> Lesson:
+def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:
     train, validation = np.split(np.arange(count), 2)
     labels = np.arange(count) % CLASSES
-    return Lesson(
-        recipe=recipe, inputs=inputs, labels=labels, train=train, validation=validation, device=device, seed=0
-    )
-
-
-def _train(
-    network: nn.Module, optimizer: OptimizerSpec, lesson: Lesson, checkpoint: Checkpoint | None = None
-) -> History:
-    with progress("Training", None) as bar, torch.enable_grad():
-        return Training(network, optimizer, lesson.recipe.lr or 0, lesson).run(bar, checkpoint)
+    return FoldData(inputs=inputs, labels=labels, train=train, validation=validation, device=device, seed=0)
 
 
 def _small_training(
-    optimizer: OptimizerSpec, recipe: Recipe, device: Device, epochs: int, checkpoint: Checkpoint | None = None
+    optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device, epochs: int, checkpoint: Checkpoint | None = None
 ) -> History:
     """A small network, in the layout that the runner uses, on two classes that differ in brightness."""
-    with device.working(), device.seeded(0):
+    with device.working(), device.seeded(0), progress("Training", None) as bar:
         convolution = nn.Conv2d(3, 8, 3)
         convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
         network = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, CLASSES))
         images = (torch.randn(32, 3, 8, 8) + 2 * (torch.arange(32) % CLASSES).view(-1, 1, 1, 1) - 1).to(device.target)
         plain = replace(recipe, batch_size=4, max_epochs=epochs, patience=None, flip=False, rotation_degrees=0)
-        lesson = _lesson(plain, lambda rows: images[rows], len(images), device)
-        return _train(network.to(device.target), optimizer, lesson, checkpoint)
+        data = _halves(lambda rows: images[rows], len(images), device)
+        return Training(network.to(device.target), optimizer, plain, data).run(bar, checkpoint)
 
 
 def check_optimizer_build(optimizer: OptimizerSpec) -> None:
     lr = 0.0123
-    built = optimizer.build([nn.Parameter(torch.ones(4, 4)), nn.Parameter(torch.ones(4))], lr)
+    with blamed_on_spec(optimizer, "could not be built"):
+        built = optimizer.build([nn.Parameter(torch.ones(4, 4)), nn.Parameter(torch.ones(4))], lr)
     if not isinstance(built, torch.optim.Optimizer):
         raise ArtbenchError(f"build returns a {type(built).__name__}.", "Return a torch.optim.Optimizer.")
     if not any(group.get("lr") == lr for group in built.param_groups):
@@ -205,7 +207,7 @@ def check_optimizer_build(optimizer: OptimizerSpec) -> None:
         )
 
 
-def check_learning(optimizer: OptimizerSpec, recipe: Recipe, device: Device) -> None:
+def check_learning(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device) -> None:
     if recipe.lr is None:
         raise ArtbenchError("It declares no rate for this regime.", "Add one to OptimizerSpec.lr.")
     losses = _small_training(optimizer, recipe, device, epochs=10).validation_loss
@@ -222,7 +224,7 @@ class _AfterEveryStep(Checkpoint):
         return True
 
 
-def check_resuming(optimizer: OptimizerSpec, recipe: Recipe, device: Device) -> None:
+def check_resuming(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device) -> None:
     remedy = "Keep all that step remembers in self.state or self.param_groups, as tensors, numbers, lists and dicts."
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = Checkpoint(Path(folder, "state.pt"))

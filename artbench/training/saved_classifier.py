@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError
+from artbench.plugins.blame import blamed_on, blamed_on_spec
 from artbench.plugins.contract import Backbone
-from artbench.plugins.registry import blamed_on
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
 from artbench.training.inputs import Normaliser
-from artbench.training.networks import CHECK_PLUGIN, Blueprint
+from artbench.training.networks import ModelBuilder
 from artbench.training.saliency import Heat, heat_maps
 from artbench.training.speedups.onednn import fast_kernels
 
@@ -25,22 +25,22 @@ Arrays = dict[str, NDArray[Any]]
 TOLERANCE = 1e-3
 
 
-def encoder_arrays(encoder: nn.Module, blueprint: Blueprint) -> Arrays:
+def encoder_arrays(encoder: nn.Module, builder: ModelBuilder) -> Arrays:
     """The weights, and two pictures with their features, by which `restore_backbone` recognises the code."""
-    size = blueprint.request.image_size
+    size = builder.request.image_size
     chance = np.random.default_rng(0)
     blocks = chance.integers(256, size=(8, 8, 3), dtype=np.uint8)[np.ix_(*[np.arange(size) * 8 // size] * 2)]
     pictures = np.stack([blocks, chance.integers(256, size=blocks.shape, dtype=np.uint8)])
     state = encoder.cpu().eval().state_dict()
     return {f"encoder.{name}": _array(tensor) for name, tensor in state.items() if isinstance(tensor, Tensor)} | {
         "check.pictures": pictures,
-        "check.features": _features(encoder, blueprint, pictures),
+        "check.features": _features(encoder, builder, pictures),
     }
 
 
-def frozen_arrays(blueprint: Blueprint) -> Arrays:
+def frozen_arrays(builder: ModelBuilder) -> Arrays:
     with CPU.seeded(0):
-        return encoder_arrays(blueprint.build().encoder, blueprint)
+        return encoder_arrays(builder.build().encoder, builder)
 
 
 def head_arrays(heads: Sequence[nn.Module]) -> Arrays:
@@ -56,22 +56,22 @@ def _array(tensor: Tensor) -> NDArray[Any]:
 
 
 @torch.no_grad()
-def _features(encoder: nn.Module, blueprint: Blueprint, pictures: NDArray[np.uint8]) -> Floats:
-    images = Normaliser(blueprint.spec.preprocessing, CPU)(pictures).contiguous()
+def _features(encoder: nn.Module, builder: ModelBuilder, pictures: NDArray[np.uint8]) -> Floats:
+    images = Normaliser(builder.spec.preprocessing, CPU)(pictures).contiguous()
     with fast_kernels(CPU):
         features: Floats = encoder(images).float().contiguous().numpy()
     return features
 
 
-def restore_backbone(blueprint: Blueprint, arrays: Arrays, remedy: str) -> Backbone:
+def restore_backbone(builder: ModelBuilder, arrays: Arrays, remedy: str) -> Backbone:
     """Refuses code that does not compute from these weights what was computed when they were stored."""
-    changed = f"The code of {blueprint.spec.name!r} does not compute what it did with the fitted weights"
+    changed = f"The code of {builder.spec.name!r} does not compute what it did with the fitted weights"
     with CPU.seeded(0):
-        backbone = blueprint.build()
+        backbone = builder.build()
     encoder, expected = backbone.encoder.eval(), arrays["check.features"]
     with blamed_on(changed, remedy):
         encoder.load_state_dict(_tensors(arrays, "encoder."))
-        features = _features(encoder, blueprint, arrays["check.pictures"])
+        features = _features(encoder, builder, arrays["check.pictures"])
         same = np.linalg.norm(features - expected) <= TOLERANCE * np.linalg.norm(expected)
     if not same:
         raise ArtbenchError(f"{changed}: it gives other features for the same pictures.", remedy)
@@ -92,8 +92,8 @@ def _head(arrays: Arrays) -> nn.Module:
 class Classifier:
     """uint8 pixels (N, size, size, 3) to their features and logits."""
 
-    def __init__(self, backbone: Backbone, blueprint: Blueprint, arrays: Arrays, device: Device) -> None:
-        self._extract = Extractor(backbone.encoder, blueprint, device)
+    def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
+        self._extract = Extractor(backbone.encoder, builder, device)
         self._head = _head(arrays)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats]:
@@ -104,20 +104,20 @@ class Classifier:
 class Explainer:
     """uint8 pixels (size, size, 3) to their logits and a map for each layer. Always in fp32."""
 
-    def __init__(self, backbone: Backbone, blueprint: Blueprint, arrays: Arrays, device: Device) -> None:
-        self._name, self._device = blueprint.spec.name, device
+    def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
+        self._spec, self._device = builder.spec, device
         if backbone.saliency is None:
             raise ArtbenchError(
-                f"The model {self._name!r} does not say which layers to draw saliency maps from.",
+                f"The model {self._spec.name!r} does not say which layers to draw saliency maps from.",
                 "Fit another model or, if it is your plugin, give its Backbone a `saliency` (see docs/labelling.md).",
             )
         self.saliency = backbone.saliency
         self._encoder = backbone.encoder.requires_grad_(False).to(device.target)
         self._head = _head(arrays).to(device.target)
-        self._normalise = Normaliser(blueprint.spec.preprocessing, device)
+        self._normalise = Normaliser(builder.spec.preprocessing, device)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> tuple[Floats, list[Heat]]:
-        with blamed_on(f"No saliency map can be drawn for {self._name!r}", CHECK_PLUGIN), self._device.working():
+        with self._device.working(), blamed_on_spec(self._spec, "gives no saliency map"):
             image = self._normalise(pixels[None]).contiguous()
             logits, maps = heat_maps(self._encoder, self._head, self.saliency, image)
         return logits.cpu().numpy(), maps

@@ -10,23 +10,23 @@ from artbench.protocol.recipes import Recipe
 from artbench.training.devices import Device
 from artbench.training.features import Extractor
 from artbench.training.inputs import Normaliser
-from artbench.training.networks import Blueprint, classifier
+from artbench.training.networks import ModelBuilder, classifier
 
 MEASURING_SECONDS = 0.5
-CPU_TRAINING_BATCH = 8
+CPU_TRAINING_BATCH, GPU_TRAINING_BATCH = 8, 32
 
 
 def images_per_second(spec: ModelSpec, recipe: Recipe, device: Device) -> float:
     """Of feature extraction for a frozen recipe, else of training."""
-    blueprint = Blueprint.of(spec, recipe.image_size, pretrained=False)
+    builder = ModelBuilder.of(spec, recipe.image_size, pretrained=False)
     shape = recipe.image_size, recipe.image_size, 3
     with device.working(), device.seeded(0):
         if recipe.frozen:
-            extract = Extractor.build(blueprint, device)
+            extract = Extractor.build(builder, device)
             pixels = np.zeros((extract.batch_size, *shape), np.uint8)
             return len(pixels) / _seconds_per_call(lambda: extract(pixels))
-        network = classifier(blueprint, 2, recipe.head_dropout, device).train()
-        pixels = np.zeros((CPU_TRAINING_BATCH if device.is_cpu else recipe.batch_size, *shape), np.uint8)
+        network = classifier(builder, 2, 0, device).train()
+        pixels = np.zeros((CPU_TRAINING_BATCH if device.is_cpu else GPU_TRAINING_BATCH, *shape), np.uint8)
         images = Normaliser(spec.preprocessing, device)(pixels)
 
         def step() -> float:

@@ -30,7 +30,13 @@ def _from_timm(
 ) -> ModelSpec:
     weights = hub_weights(repository or f"timm/{tag}", licence=licence, trained_on=trained_on, **pins)
     return ModelSpec(
-        name=name, summary=summary, family=family, preprocessing=preprocessing, weights=weights, build=Network(tag)
+        name=name,
+        summary=summary,
+        family=family,
+        preprocessing=preprocessing,
+        weights=weights,
+        build=Network(tag),
+        aliases=(f"timm:{tag}",),
     )
 
 

@@ -9,6 +9,8 @@ from artbench import Backbone, BuildRequest
 
 @dataclass(frozen=True)
 class Network:
+    """A model's `build`. Its fields and the weights are what a run's name and its cached features depend on."""
+
     architecture: str
     """timm's name for it, with the tag of the weights if it has any."""
     arguments: Mapping[str, Any] = field(default_factory=dict)

@@ -41,10 +41,7 @@ def any_timm_model(requested: str) -> ModelSpec:
 
 def _named(name: str) -> ModelSpec | None:
     """A built-in model's weights keep their pins under timm's name for them."""
-    for spec in MODELS:
-        if "." in name and spec.build == Network(name):
-            return replace(spec, name=f"timm:{name}")
-    return None
+    return next((replace(spec, name=f"timm:{name}") for spec in MODELS if f"timm:{name}" in spec.aliases), None)
 
 
 def _from_registry(name: str) -> ModelSpec:
@@ -118,8 +115,7 @@ def _from_folder(folder: Path) -> ModelSpec:
     # With no commit to name, the configuration's digest tells one state of the folder from another.
     revision = hashlib.sha256((folder / CONFIG_FILE).read_bytes()).hexdigest()
     weights = Weights(source=name, revision=revision, licence=_licence(config), trained_on=None, fetch=lambda: files[0])
-    spec = _spec(name, network, weights if files else None)
-    return replace(spec, summary=f"{spec.summary}, configuration {revision[:12]}")
+    return _spec(name, network, weights if files else None)
 
 
 def _saved_network(folder: Path, origin: str) -> tuple[Network, Mapping[str, Any]]:
@@ -133,7 +129,7 @@ def _saved_network(folder: Path, origin: str) -> tuple[Network, Mapping[str, Any
             "Upgrade timm, or for another library's model write a short plugin file, as docs/plugins.md shows.",
         ) from error
     architecture = arguments.pop("model_name")
-    config = vars(models.PretrainedCfg(**arguments.pop("pretrained_cfg")))
+    config = vars(models.PretrainedCfg(**arguments.pop("pretrained_cfg"))) | {"file": None}  # a path changes no answer
     return Network(architecture, arguments, config), config
 
 

@@ -11,9 +11,10 @@ from artbench.base.digests import content_digest, digest_of
 from artbench.board.keys import signer_line
 from artbench.plugins.registry import find_model
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import PROTOCOL_VERSION, official_recipe
+from artbench.protocol.recipes import PROTOCOL_VERSION
+from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions, pack_predictions
-from artbench.results.schema import Result
+from artbench.results.schema import RecipeRecord, Result
 from artbench.results.signing import public_key_line, sign
 from artbench.results.store import load_result, save_result
 from artbench.scoring.metrics import score
@@ -115,7 +116,7 @@ def make_result(folder, model="resnet18", predictions=None, by="ada", optimizer=
         "command": f"artbench run --task {TASK}",
         "created": "2027-01-01T00:00:00+00:00",
         "metrics": score(predictions),
-        "recipe": official_recipe("ots", details["sizes"], 1e-3, False),
+        "recipe": RecipeRecord.of(REGIMES["ots"].recipe(sizes=details["sizes"], lr=1e-3)),
         "data": {
             "reference": TASK,
             "synthetic": False,

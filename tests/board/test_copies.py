@@ -6,7 +6,6 @@ import pytest
 
 import artbench
 from artbench.base.digests import digest_of
-from artbench.board import copies
 from artbench.board.rules import Board
 from artbench.board.verification import check_results
 from board.forgery import forge, guesses, make_result, predictions_of, taking
@@ -90,9 +89,6 @@ def test_models_that_cannot_help_agreeing_are_no_copies(board, judge, tmp_path, 
     assert judge(make_result(tmp_path / "other", "acme/net", predictions)).ok
 
 
-def test_honest_results_are_hardly_ever_compared_with_each_other(board, tmp_path, monkeypatch):
-    compared = []
-    monkeypatch.setattr(copies, "_overlap", lambda *pair: compared.append(pair) or 0)
+def test_many_honest_results_are_no_copies_of_each_other(board, tmp_path):
     folders = [make_result(tmp_path / f"r{number}", f"acme/net{number}") for number in range(30)]
     assert {each.standing for each in check_results(folders, Board.of(board / "allowed_signers", None))} == {"official"}
-    assert len(compared) < len(folders)

@@ -30,7 +30,7 @@ def test_a_sound_result_is_official_whatever_it_says(result, judge):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fraction": 0.32, "tune_lr": True}, {"regime": "probe"}, {"regime": "ft", "fraction": 0.1}]
+    "options", [{"regime": "ft", "fraction": 0.1, "tune_lr": True}, {"regime": "probe"}, {"fraction": 0.1}]
 )
 def test_real_runs_of_the_official_recipes_are_official(run_tiny, pictures, monkeypatch, options):
     monkeypatch.setitem(builtin_tasks(), "colours", pinned("colours", load_task(open_task(pictures), [32]).table))
@@ -41,6 +41,7 @@ def test_real_runs_of_the_official_recipes_are_official(run_tiny, pictures, monk
 def test_every_built_in_model_passes_under_both_of_its_names(tmp_path, judge):
     specs = [spec for spec in artbench_models(None) if spec.weights]
     timm_names = [f"timm:{spec.build.architecture}" for spec in specs if spec.weights.source.startswith("hf:timm/")]
+    timm_names.append("timm:vit_base_patch16_clip_224.openai")  # clip_b_16's repository, but another network
     for number, name in enumerate([spec.name for spec in specs] + timm_names):
         assert judge(make_result(tmp_path / f"r{number}", name)).standing == "official", name
 

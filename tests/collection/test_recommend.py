@@ -12,7 +12,7 @@ from artbench import ArtbenchError
 from artbench.collection.recommend import command, search
 from artbench.plugins.registry import find_model
 from artbench.tasks.samples import Sample
-from artbench.training.features import Speed
+from artbench.training import features
 from collection.catalogue import UNREACHABLE
 from support import TINY, cli, write_class_folders
 
@@ -25,6 +25,7 @@ def rates(monkeypatch):
     rates = {}
     for module in (search, command):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr(features, "monotonic", lambda: 0.0)
     monkeypatch.setattr(search, "images_per_second", lambda spec, *_: rates.get(spec.name, 1000))
     return rates
 
@@ -63,18 +64,11 @@ def test_a_model_too_slow_for_the_budget_is_passed_over(pictures, rates):
         recommend(pictures, TWIN, minutes=1)
 
 
-def test_a_model_that_proves_slower_than_it_was_timed_is_stopped(pictures, rates, monkeypatch):
-    rates["twin"], extracted = 1.5, []
-
-    def a_minute_for_each_image(blueprint, identity, keys, device):
-        extracted.extend(keys)
-        return None, Speed(1 / 60, device.hardware)
-
-    monkeypatch.setattr(search, "cached_features", a_minute_for_each_image)
-    monkeypatch.setattr(search.time, "monotonic", lambda: 60.0 * len(extracted))
-    answer = recommend(pictures, TINY, TWIN, minutes=10)
-    assert [(short(each.model), each.cause) for each in answer.passed_over] == [("twin", "time")]
-    assert answer.seconds == 6 * 60
+def test_a_model_that_runs_past_the_deadline_is_stopped(pictures, rates, monkeypatch):
+    monkeypatch.setattr(features, "monotonic", lambda: 61.0)
+    answer = recommend(pictures, TINY, BLIND, minutes=1)
+    assert [short(each.model) for each in answer.tried] == ["tiny"]
+    assert [(short(each.model), each.cause) for each in answer.passed_over] == [("blind", "time")]
 
 
 def test_a_collection_too_large_for_the_budget_is_sampled(pictures, rates, monkeypatch):

@@ -14,10 +14,11 @@ import artbench
 from artbench.base.digests import content_digest
 from artbench.plugins.registry import find_model
 from artbench.plugins.weights import fetch_weights
-from artbench.protocol.recipes import RECIPES, official_recipe
+from artbench.protocol.recipes import PROTOCOL_VERSION
+from artbench.regimes import REGIMES
 from artbench.training.devices import CPU
 from artbench.training.features import Extractor
-from artbench.training.networks import Blueprint
+from artbench.training.networks import ModelBuilder
 from artbench_zoo.downloads import url_weights
 from artbench_zoo.models import MODELS
 from plugins.helpers import assert_same_features, encoder_of, unsettled
@@ -45,7 +46,7 @@ def slow(*values):
 
 def outline(name, size=224):
     with torch.device("meta"):
-        return Blueprint.of(SPECS[name], size, pretrained=False).build()
+        return ModelBuilder.of(SPECS[name], size, pretrained=False).build()
 
 
 @pytest.mark.parametrize("name", PAPER)
@@ -105,7 +106,7 @@ def test_the_wikiart_networks_leave_room_on_an_8_gb_gpu(name):
         return sum(kept.values())
 
     one, two = bytes_kept(1), bytes_kept(2)
-    total = one + (two - one) * (RECIPES["scratch"].batch_size - 1)
+    total = one + (two - one) * (REGIMES["scratch"].recipe().batch_size - 1)
     total += 16 * sum(each.numel() for each in encoder.parameters())
     print(f"{name}: {total / 1e9:.2f} GB")
     assert two > one
@@ -152,8 +153,8 @@ BATTERY = [("mobilenetv3_l", False), ("vit_art", False)] + [
 def test_every_model_runs_in_every_regime(name, real_weights, run_briefly, tmp_path):
     spec = SPECS[name]
     file = random_checkpoint(name, tmp_path) if spec.weights and not real_weights else None
-    for regime in RECIPES if spec.weights else ["scratch"]:
-        pretrained = RECIPES[regime].pretrained
+    for regime in REGIMES if spec.weights else ["scratch"]:
+        pretrained = REGIMES[regime].recipe().pretrained
         result = run_briefly(name, regime, weights=file if pretrained else None)
         assert result.recipe.image_size == (224 if pretrained else 252 if "dinov2" in name else 256)
         assert math.isfinite(result.folds[0].trials[0].validation_loss)
@@ -179,7 +180,7 @@ def test_real_weights_give_the_features_that_timm_gives(name):
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
     with torch.no_grad():
         expected = reference(torchvision.transforms.Normalize(config["mean"], config["std"])(images)).numpy()
-    ours = Extractor.build(Blueprint.of(spec, 224, True, file), CPU)(pixels)
+    ours = Extractor.build(ModelBuilder.of(spec, 224, True, file), CPU)(pixels)
     error = np.abs(ours - expected).max() / np.abs(expected).max()
     print(f"{name}: {error:.1e}")
     assert error < 1e-4
@@ -221,7 +222,10 @@ def test_a_model_without_weights_is_refused_in_a_pretrained_regime(run_briefly):
 
 def test_dinov2_runs_at_the_nearest_multiple_of_its_patch():
     sizes = SPECS["dinov2_s"].preprocessing.sizes
-    assert [official_recipe(regime, sizes, 1, False).image_size for regime in ("ots", "scratch")] == [224, 252]
+    assert [REGIMES[regime].recipe(PROTOCOL_VERSION, sizes, 1, False).image_size for regime in ("ots", "scratch")] == [
+        224,
+        252,
+    ]
 
 
 def test_weights_at_a_url_are_checked_against_the_digits_in_their_name(file_server):

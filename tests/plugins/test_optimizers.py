@@ -7,7 +7,7 @@ from torch.nn import functional
 
 import artbench
 from artbench.plugins.registry import find_optimizer
-from artbench.protocol.recipes import RECIPES
+from artbench.regimes import REGIMES
 from artbench.training.checkpoints import Checkpoint
 from artbench_zoo.optimistic_adam import OptimisticAdam
 from artbench_zoo.optimizers import OPTIMIZERS
@@ -98,7 +98,7 @@ def test_momentum_starts_from_zero_after_a_skipped_first_step():
 def test_each_optimizer_lowers_vit_arts_loss_at_its_default_rate(name):
     torch.manual_seed(0)
     spec, labels = find_optimizer(name).spec, torch.arange(4)
-    images = functional.interpolate(torch.randn(4, 3, 2, 2) / 2, size=RECIPES["scratch"].image_size)
+    images = functional.interpolate(torch.randn(4, 3, 2, 2) / 2, size=REGIMES["scratch"].recipe().image_size)
     network = nn.Sequential(encoder_of("vit_art", size=images.shape[-1]), nn.Linear(256, 4))
     optimizer = spec.build(list(network.parameters()), spec.lr["scratch"])
 

@@ -13,6 +13,11 @@ import tiny_model
 from artbench.base import digests
 from artbench.base.files import write_atomically
 from artbench.base.row_store import RowStore
+from artbench.plugins.registry import Plugin
+from artbench.runner.job import prepare_job
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
+from artbench_zoo import models
 from support import TINY
 
 
@@ -132,3 +137,32 @@ def test_clearing_the_cache_keeps_the_key_and_the_downloads(run_tiny, home):
     assert artbench.clear_cache().bytes["pixels"] >= 60 * 32 * 32 * 3
     assert {part: size for part, size in artbench.show_cache().bytes.items() if size} == {"downloads": 5}
     assert run_tiny(out="again").signer == first.signer
+
+
+def test_a_new_comment_or_model_in_the_zoo_renames_no_run_and_another_network_does(pictures, monkeypatch):
+    def name():
+        return prepare_job(make_plan(RunOptions(task=pictures, model="mixer_art", regime="scratch"))).name
+
+    before = name()
+    monkeypatch.setattr(Plugin, "source_digest", "of a zoo with one more line")
+    assert name() == before
+    [mixer] = [spec for spec in models.MODELS if spec.name == "mixer_art"]
+    monkeypatch.setitem(mixer.build.arguments, "proj_drop_rate", 0.5)
+    assert name() != before
+
+
+@pytest.mark.parametrize("command", ["fit", "audit", "recommend", "sweep", "reproduce"])
+def test_every_command_recovers_from_a_damaged_cache(run_tiny, pictures, home, command):
+    first = run_tiny(regime="probe")
+    for shard in (home / "cache").rglob("*.safetensors"):
+        shard.write_bytes(shard.read_bytes()[:-2000] + bytes(2000))
+    accuracy = {
+        "fit": lambda: artbench.fit(pictures, TINY, "model.safetensors").description.held_out_accuracy,
+        "audit": lambda: artbench.audit(pictures, model=TINY).label_check.accuracy,
+        "recommend": lambda: artbench.recommend(pictures, models=TINY).tried[0].accuracy,
+        "sweep": lambda: (
+            artbench.sweep(tasks=pictures, models=TINY, regimes="probe", out="again").jobs[0].accuracy.mean
+        ),
+        "reproduce": lambda: artbench.reproduce(first.path, task=pictures, model=TINY).reproduced,
+    }[command]()
+    assert accuracy == pytest.approx(first.metrics.accuracy.mean, abs=0.05 if command in ("fit", "audit") else 0)

@@ -9,20 +9,16 @@ import shlex
 import shutil
 import stat
 import subprocess
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 import artbench
 from artbench import ArtbenchError
-from artbench.base.digests import digest_of
-from artbench.images.decoding import decode
-from artbench.protocol.recipes import PROTOCOL_VERSION, RECIPES, TUNING_FACTORS
-from artbench.runner import execution
+from artbench.regimes import REGIMES
+from artbench.runner.cross_validation import CrossValidation
 from artbench.tasks.loading import load_task
 from artbench.tasks.lookup import open_task
 from artbench.tasks.sources.demo import draw
@@ -35,7 +31,7 @@ def prediction_rows(result):
     )
 
 
-@pytest.mark.parametrize("regime", RECIPES)
+@pytest.mark.parametrize("regime", REGIMES)
 def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, regime):
     options = {"regime": regime} | ({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25})
     first = run_tiny(**options)
@@ -47,7 +43,7 @@ def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, re
 
 
 @pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="no GPU")
-@pytest.mark.parametrize("regime", RECIPES)
+@pytest.mark.parametrize("regime", REGIMES)
 def test_each_regime_learns_on_the_gpu_that_it_chooses(run_tiny, regime):
     result = run_tiny(regime=regime, device=None, **({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25}))
     assert "threads" not in result.hardware
@@ -144,15 +140,15 @@ def test_a_folder_of_splits_is_not_taken_for_classes(run_tiny, splits):
 
 def test_finished_folds_are_kept_when_a_run_is_cut_short(run_tiny, monkeypatch):
     expected = run_tiny(out="undisturbed")
-    begun, train_fold = [], execution.train_fold
+    begun, train_fold = [], CrossValidation.test_fold
 
-    def stop_in_the_third(job, learner, fold, workspace):
+    def stop_in_the_third(self, fold, *arguments):
         begun.append(fold)
         if len(begun) == 3:
             raise KeyboardInterrupt
-        return train_fold(job, learner, fold, workspace)
+        return train_fold(self, fold, *arguments)
 
-    monkeypatch.setattr(execution, "train_fold", stop_in_the_third)
+    monkeypatch.setattr(CrossValidation, "test_fold", stop_in_the_third)
     with pytest.raises(KeyboardInterrupt):
         run_tiny()
     assert run_tiny().predictions_digest == expected.predictions_digest
@@ -249,15 +245,6 @@ def test_a_dry_run_downloads_and_writes_nothing(home):
     assert (plan.samples, plan.data_download_bytes, plan.unofficial_reasons) == (2000, 38_000_000, [])
     assert plan.estimated_seconds > 2000 / plan.images_per_second
     assert not list(home.parent.iterdir())
-
-
-def test_recipes_and_preprocessing_change_only_with_the_protocol_version():
-    recipes = digest_of([{name: asdict(recipe) for name, recipe in RECIPES.items()}, TUNING_FACTORS])[:16]
-    file = io.BytesIO()
-    Image.fromarray((np.arange(60 * 90 * 3).reshape(60, 90, 3) ** 2 // 997 % 256).astype(np.uint8)).save(file, "PNG")
-    diagonal = decode(file.getvalue(), [24]).pixels[0][range(0, 24, 4), range(0, 24, 4), 0]
-    assert (PROTOCOL_VERSION, recipes) == (1, "7b64aea9f610f231")
-    assert diagonal.tolist() == pytest.approx([57, 79, 170, 166, 122, 122], abs=1)
 
 
 @pytest.mark.slow

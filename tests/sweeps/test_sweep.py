@@ -13,9 +13,9 @@ import pytest
 
 import artbench
 from artbench.cli.sweeps import show_comparison
-from artbench.runner.plan import RunOptions
+from artbench.runner.options import RunOptions
 from artbench.sweeps import steps
-from artbench.sweeps.jobs import Entry, SweepReport, with_published
+from artbench.sweeps.jobs import SweepJob, SweepReport, with_published
 from artbench.sweeps.slots import Scheduler, open_slots
 from support import TINY, artbench_command, cli
 from sweeps.watching import journal, leftovers, predictions, rigged, until
@@ -126,23 +126,23 @@ def test_a_terminal_shows_a_live_table(grid):
 def test_a_job_whose_code_changed_after_it_was_prepared_is_refused(pictures, tmp_path):
     model = tmp_path / "model.py"
     model.write_text(Path(TINY).read_text())
-    ticket = steps.prepare(RunOptions(task=str(pictures), model=str(model), regime="probe"), tmp_path / "results")
-    assert steps._redeem(ticket).name == ticket.name
+    prepared = steps.prepare(RunOptions(task=str(pictures), model=str(model), regime="probe"), tmp_path / "results")
+    assert steps._restore(prepared).name == prepared.name
     model.write_text(model.read_text().replace("ReLU", "GELU"))
     with pytest.raises(artbench.ArtbenchError, match="has changed since"):
-        steps._redeem(ticket)
+        steps._restore(prepared)
 
 
 def test_a_slot_keeps_to_its_job_and_helps_only_when_no_other_is_left():
-    def entry(name, model, frozen):
-        made = Entry(RunOptions(task="task", model=model, regime=name), SimpleNamespace(state="planned"), [0, 1])
-        made.ticket = SimpleNamespace(recipe=SimpleNamespace(frozen=frozen))
+    def job(name, model, frozen):
+        made = SweepJob(RunOptions(task="task", model=model, regime=name), SimpleNamespace(state="planned"), [0, 1])
+        made.prepared = SimpleNamespace(frozen=frozen)
         return made
 
     slots = open_slots(["cuda:0", "cuda:1"])
-    scheduler = Scheduler([entry("ots", "a", True), entry("probe", "a", True), entry("ft", "a", False)], slots)
-    turns = [scheduler.next_turn(slots[number]) for number in (0, 1, 1, 0, 0, 1)]
+    scheduler = Scheduler([job("ots", "a", True), job("probe", "a", True), job("ft", "a", False)], slots)
+    turns = [scheduler.next_fold(slots[number]) for number in (0, 1, 1, 0, 0, 1)]
     # The second slot passes over `probe`, whose features the first is computing.
     expected = [("ots", 0), ("ft", 0), ("ft", 1), ("ots", 1), ("probe", 0), ("probe", 1)]
-    assert [(turn.entry.options.regime, turn.fold) for turn in turns] == expected
-    assert scheduler.next_turn(slots[0]) is None
+    assert [(queued.job.options.regime, queued.fold) for queued in turns] == expected
+    assert scheduler.next_fold(slots[0]) is None

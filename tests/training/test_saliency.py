@@ -14,7 +14,7 @@ from artbench import BuildRequest, Saliency
 from artbench.collection.labelling.model_file import open_model_file
 from artbench.plugins.registry import find_model
 from artbench.training.devices import CPU
-from artbench.training.networks import Blueprint
+from artbench.training.networks import ModelBuilder
 from artbench.training.saliency import heat_maps
 from artbench.training.saved_classifier import encoder_arrays
 from artbench_zoo.saliency import saliency_for
@@ -53,9 +53,9 @@ def hit_rate(file, model, places, out):
 
 def randomised(file, model, seed):
     fitted = open_model_file(file)
-    blueprint = Blueprint.of(find_model(model).spec, fitted.description.image_size, pretrained=False)
+    builder = ModelBuilder.of(find_model(model).spec, fitted.description.image_size, pretrained=False)
     with CPU.seeded(seed):
-        fitted.arrays.update(encoder_arrays(blueprint.build().encoder, blueprint))
+        fitted.arrays.update(encoder_arrays(builder.build().encoder, builder))
     fitted.save()
     return file
 

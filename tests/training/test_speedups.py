@@ -12,12 +12,13 @@ from torch.nn import functional
 
 from artbench import Backbone
 from artbench.plugins.registry import find_model, find_optimizer
-from artbench.protocol.recipes import RECIPES
+from artbench.regimes import REGIMES
 from artbench.training.devices import CPU, choose_device
 from artbench.training.features import Extractor
+from artbench.training.fitting import FoldData
 from artbench.training.inputs import Normaliser
-from artbench.training.loop import Lesson, Training
-from artbench.training.networks import Blueprint, classifier
+from artbench.training.loop import Training
+from artbench.training.networks import ModelBuilder, classifier
 from artbench.training.speedups.batch_norm import fold_batch_norms
 from artbench.training.speedups.onednn import OneDnn
 from support import TINY
@@ -33,11 +34,11 @@ DEVICES = [
 ]
 
 
-def blueprint_of(encoder):
+def builder_of(encoder):
     """Each build is a fresh copy of `encoder`."""
     width = encoder.eval()(PLAIN_IMAGES[:1]).shape[1]
     spec = replace(find_model(TINY).spec, build=lambda _: Backbone(encoder=copy.deepcopy(encoder), width=width))
-    return Blueprint.of(spec, SIZE, pretrained=False)
+    return ModelBuilder.of(spec, SIZE, pretrained=False)
 
 
 def timm_encoder(name):
@@ -59,13 +60,13 @@ def tolerance(device):
 def test_features_are_the_plain_ones(name, device):
     encoder, device = timm_encoder(name), choose_device(device)
     expected = encoder.eval()(PLAIN_IMAGES).detach().numpy()
-    features = Extractor.build(blueprint_of(encoder), device)(PIXELS)
+    features = Extractor.build(builder_of(encoder), device)(PIXELS)
     assert np.abs(features - expected).max() <= tolerance(device) * np.abs(expected).max()
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_features_do_not_depend_on_the_other_images_in_the_batch(name):
-    extract = Extractor.build(blueprint_of(timm_encoder(name)), CPU)
+    extract = Extractor.build(builder_of(timm_encoder(name)), CPU)
     assert np.array_equal(extract(PIXELS[[13, 2, 7]]), extract(PIXELS)[[13, 2, 7]])
 
 
@@ -73,12 +74,11 @@ def test_features_do_not_depend_on_the_other_images_in_the_batch(name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_training_losses_are_the_plain_ones(name, device):
     encoder, device = timm_encoder(name), choose_device(device)
-    blueprint, labels, rows = blueprint_of(encoder), np.arange(24) % 3, np.arange(24)
-    network, normalise = classifier(blueprint, 3, 0, device).train(), Normaliser(blueprint.spec.preprocessing, device)
+    builder, labels, rows = builder_of(encoder), np.arange(24) % 3, np.arange(24)
+    network, normalise = classifier(builder, 3, 0, device).train(), Normaliser(builder.spec.preprocessing, device)
     plain = nn.Sequential(encoder, copy.deepcopy(network.head).cpu()).train()
     plain_optimizer = torch.optim.Adam(plain.parameters(), 1e-4)
-    lesson = Lesson(
-        recipe=RECIPES["ft"],
+    data = FoldData(
         inputs=lambda rows: normalise(PIXELS[rows]),
         labels=labels,
         train=rows,
@@ -86,7 +86,7 @@ def test_training_losses_are_the_plain_ones(name, device):
         device=device,
         seed=0,
     )
-    training = Training(network, find_optimizer("adam").spec, 1e-4, lesson)
+    training = Training(network, find_optimizer("adam").spec, REGIMES["ft"].recipe(lr=1e-4), data)
     for batch in torch.arange(24).repeat(2).split(8):
         loss = functional.cross_entropy(
             plain(PLAIN_IMAGES[batch]), torch.from_numpy(labels[batch]), label_smoothing=0.1
@@ -131,5 +131,5 @@ class Awkward(nn.Module):
 
 def test_a_network_that_allows_neither_folding_nor_channels_last_still_runs():
     encoder = Awkward().eval()
-    features = Extractor.build(blueprint_of(encoder), CPU)(PIXELS)
+    features = Extractor.build(builder_of(encoder), CPU)(PIXELS)
     np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from artbench.base.text import printable
-from artbench.board.site.rows import Entry, Reported
+from artbench.board.site.rows import ReportedRow, ResultRow
 from artbench.board.site.tables import Table, TaskBoard, Track
 from artbench.sheets.writing import csv_bytes
 
@@ -46,7 +46,7 @@ def downloads(stem: str, boards: Sequence[TaskBoard]) -> dict[str, bytes]:
     }
 
 
-def _record(entry: Entry, table: Table[Entry]) -> Record:
+def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
     result, checked, metrics = entry.result, entry.checked, entry.result.metrics
     record = {
         "result": entry.name,
@@ -81,7 +81,7 @@ def _record(entry: Entry, table: Table[Entry]) -> Record:
     }
 
 
-def _reported_record(row: Reported) -> Record:
+def _reported_record(row: ReportedRow) -> Record:
     fields = {name: value for name, value in asdict(row.published).items() if name in COLUMNS}
     return fields | {"standing": "reported", "pretraining": row.pretraining}
 
@@ -112,7 +112,7 @@ def _latex_tables(board: TaskBoard) -> Iterator[str]:
             yield _latex_table(board, paper, rows.fraction, notes, [_latex_reported(row) for row in rows.rows])
 
 
-def _latex_row(entry: Entry, table: Table[Entry]) -> list[str]:
+def _latex_row(entry: ResultRow, table: Table[ResultRow]) -> list[str]:
     metrics = entry.result.metrics
     place = str(table.ranks.get(entry, "")) + (r"$\approx$" if entry in table.tied else "")
     size = f" ({entry.unusual_image_size} px)" if entry.unusual_image_size else ""
@@ -123,7 +123,7 @@ def _latex_row(entry: Entry, table: Table[Entry]) -> list[str]:
     return [place, _latex(entry.label + size), _latex(entry.pretraining), *scores]
 
 
-def _latex_reported(row: Reported) -> list[str]:
+def _latex_reported(row: ReportedRow) -> list[str]:
     paper = row.published
     scores = [(paper.accuracy, paper.accuracy_sd), (paper.balanced_accuracy, paper.balanced_accuracy_sd)]
     return ["", _latex(row.label), _latex(row.pretraining), *(_mean_and_sd(*score) for score in scores)]

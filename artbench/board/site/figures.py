@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artbench.board.site.charts import Axis, Plot, Series, extent, linear_axis, log_axis, share_axis
-from artbench.board.site.rows import Entry, Reported, Row
+from artbench.board.site.rows import ReportedRow, ResultRow, Row
 from artbench.board.site.tables import TaskBoard, Track, first_runs, grouped
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 from artbench.results.published import published_recall
@@ -49,7 +49,7 @@ class Figure:
     content: Plot | DotChart | ClassTable
 
 
-def track_figures(board: TaskBoard, track: Track[Entry]) -> list[Figure]:
+def track_figures(board: TaskBoard, track: Track[ResultRow]) -> list[Figure]:
     everything, rows = first_runs(track.rows), first_runs(track.tables[0].rows)
     shown, styles = rows[:COLOURS], _styles(everything)
     cut = f" Only the first {COLOURS} rows are drawn." if any(row.setup not in styles for row in everything) else ""
@@ -68,7 +68,7 @@ def track_figures(board: TaskBoard, track: Track[Entry]) -> list[Figure]:
     ]
 
 
-def reported_figures(board: TaskBoard, track: Track[Reported]) -> list[Figure]:
+def reported_figures(board: TaskBoard, track: Track[ReportedRow]) -> list[Figure]:
     rows = track.tables[0].rows
     spread = "Lines are ± 1 SD." if rows[0].standard_error else "The paper gives no spread."
     recall = list(published_recall(board.name).items())
@@ -145,7 +145,7 @@ def _cost(result: Result) -> tuple[str, float]:
     return f"{result.hardware}, {result.precision}", timings.seconds_per_epoch or 0
 
 
-def _cost_figures(rows: Sequence[Entry], styles: Mapping[Hashable, str], note: str) -> Iterator[Figure]:
+def _cost_figures(rows: Sequence[ResultRow], styles: Mapping[Hashable, str], note: str) -> Iterator[Figure]:
     timed = [row for row in rows if 1 / LARGEST_VALUE < _cost(row.result)[1] < LARGEST_VALUE]
     frozen = rows[0].result.recipe.frozen
     title = "Backbone’s images per second (log scale)" if frozen else "Seconds per epoch (log scale)"

@@ -12,8 +12,9 @@ from artbench.board.site import figures
 from artbench.board.site.confusion import confusion_of
 from artbench.board.site.downloads import downloads
 from artbench.board.site.rows import SIZE_BANDS
-from artbench.board.site.tables import REGIME_TITLES, TaskBoard, cross_tables
+from artbench.board.site.tables import TaskBoard, cross_tables
 from artbench.protocol import recipes
+from artbench.regimes import REGIMES
 from artbench.results.published import published_papers
 from artbench.scoring import pairs
 
@@ -32,7 +33,7 @@ def site_files(boards: Sequence[TaskBoard]) -> Iterator[tuple[str, bytes | Path]
     yield ".nojekyll", b""
     yield from ((f"static/{file.name}", file.read_bytes()) for file in (files(PACKAGE) / "static").iterdir())
     yield page("index.html", "index.html", boards=boards, cross_tables=cross_tables(boards))
-    yield page("method.html", "method.html", protocol=recipes, pairs=pairs, regime_titles=REGIME_TITLES)
+    yield page("method.html", "method.html", protocol=recipes, pairs=pairs)
     yield page("submitting.html", "submitting.html")
     yield from downloads("downloads/leaderboard", boards).items()
     for board in boards:
@@ -67,6 +68,7 @@ def _templates() -> jinja2.Environment:
         short_digests=lambda text: re.sub(r"\b([0-9a-f]{8})[0-9a-f]{56}\b", r"\1…", text),
     )
     templates.globals.update(
+        regimes=REGIMES,
         papers=published_papers(),
         interval_axis=figures.interval_axis,
         track_figures=figures.track_figures,

@@ -8,9 +8,11 @@ from typing import TypeVar
 from artbench.base.digests import content_digest
 from artbench.base.text import slug
 from artbench.board.verification import Checked
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
+from artbench.regimes import REGIMES
+from artbench.results.official import official_recipe
 from artbench.results.published import Published
-from artbench.results.schema import Result
+from artbench.results.schema import RecipeRecord, Result
 from artbench.results.store import RESULT_FILE
 
 NO_PRETRAINING = "None"
@@ -40,12 +42,12 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Reported(Row):
+class ReportedRow(Row):
     published: Published
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Entry(Row):
+class ResultRow(Row):
     name: str
     """Safe in a path, and the same wherever the result is kept."""
     result: Result
@@ -67,25 +69,25 @@ class Entry(Row):
     @property
     def unusual_image_size(self) -> int | None:
         size = self.result.recipe.image_size
-        return None if size == RECIPES[self.result.regime].image_size else size
+        return None if size == REGIMES[self.result.regime].recipe(self.result.protocol_version).image_size else size
 
 
 AnyRow = TypeVar("AnyRow", bound=Row)
 
 
-def entries_of(passed: Iterable[Checked]) -> list[Entry]:
+def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
     """Oldest first, with copies of one result counted once."""
     most_reproduced_last = sorted(passed, key=lambda checked: (len(checked.reproduced_by), checked.reproduced_by))
     entries = {entry.name: entry for entry in map(_entry, most_reproduced_last)}
     return sorted(entries.values(), key=lambda entry: (entry.result.created, entry.name))
 
 
-def _entry(checked: Checked) -> Entry:
+def _entry(checked: Checked) -> ResultRow:
     result = checked.result
     assert result is not None
     weights, accuracy = result.model_details.weights, result.metrics.accuracy
     digest = content_digest(checked.path / RESULT_FILE)
-    return Entry(
+    return ResultRow(
         name="_".join([slug(result.task), slug(result.model), result.regime, digest[:16]]),
         result=result,
         checked=checked,
@@ -102,9 +104,9 @@ def _entry(checked: Checked) -> Entry:
     )
 
 
-def reported_row(published: Published) -> Reported:
+def reported_row(published: Published) -> ReportedRow:
     sd = published.accuracy_sd or 0
-    return Reported(
+    return ReportedRow(
         published=published,
         model=published.model,
         optimizer=published.optimizer,
@@ -129,7 +131,7 @@ def _setup(result: Result) -> Hashable:
 
 
 def _label(result: Result) -> str:
-    recipe, usual = result.recipe, RECIPES[result.regime]
+    recipe, usual = result.recipe, RecipeRecord.of(official_recipe(result))
     optimizer, weights = result.optimizer_details, result.model_details.weights
     parts = [
         result.model,

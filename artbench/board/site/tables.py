@@ -9,8 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from artbench.base.digests import digest_of
 from artbench.base.text import slug
 from artbench.board.comparison import comparison_key
-from artbench.board.site.rows import AnyRow, Entry, Reported, reported_row
+from artbench.board.site.rows import AnyRow, ReportedRow, ResultRow, reported_row
 from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import PROTOCOL_VERSION
+from artbench.regimes import REGIMES
 from artbench.results.published import SWEEPS, published_figures
 from artbench.scoring.pairs import tied_with_leader
 from artbench.tasks.definition import TaskDefinition, builtin_tasks
@@ -19,7 +21,6 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 STANDINGS = ("official", "pending", "unofficial")
-REGIME_TITLES = {"ots": "Off the shelf", "probe": "Linear probe", "ft": "Fine-tuned", "scratch": "From scratch"}
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -46,13 +47,20 @@ class Track(Generic[AnyRow]):
     standing: str
     regime: str
     tuned: bool = False
+    protocol: int = PROTOCOL_VERSION
     folds: tuple[int, ...] = FOLDS
     tables: list[Table[AnyRow]]
 
     @property
     def title(self) -> str:
         folds = "" if self.folds == FOLDS else f", fold {' + '.join(map(str, self.folds))}"
-        return REGIME_TITLES[self.regime] + (", tuned rates" if self.tuned else "") + folds
+        protocol = "" if self.protocol == PROTOCOL_VERSION else f", protocol {self.protocol}"
+        return REGIMES[self.regime].title + (", tuned rates" if self.tuned else "") + folds + protocol
+
+    @property
+    def order(self) -> tuple[int, int, bool]:
+        """The latest protocol first."""
+        return -self.protocol, list(REGIMES).index(self.regime), self.tuned
 
     @property
     def rows(self) -> list[AnyRow]:
@@ -64,8 +72,8 @@ class TaskBoard:
     name: str
     definition: TaskDefinition | None
     """None for a user's own task."""
-    tracks: list[Track[Entry]]
-    reported: list[Track[Reported]]
+    tracks: list[Track[ResultRow]]
+    reported: list[Track[ReportedRow]]
 
     @property
     def file_name(self) -> str:
@@ -76,11 +84,11 @@ class TaskBoard:
         return f"tasks/{self.file_name}.html"
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ResultRow]:
         return [entry for track in self.tracks for entry in track.rows]
 
     @property
-    def reported_rows(self) -> list[Reported]:
+    def reported_rows(self) -> list[ReportedRow]:
         return [row for track in self.reported for row in track.rows]
 
     @property
@@ -88,7 +96,7 @@ class TaskBoard:
         """Each regime's reported figures follow its official rows. Pending and unofficial rows come last."""
         official = [track for track in self.tracks if track.standing == "official"]
         beside: list[Track[Any]] = [*official, *self.reported]
-        return sorted(beside, key=lambda track: _order(track.regime, False)) + self.tracks[len(official) :]
+        return sorted(beside, key=lambda track: track.order[:2]) + self.tracks[len(official) :]
 
     @property
     def variant_of(self) -> str | None:
@@ -105,7 +113,7 @@ class TaskBoard:
     def class_name(self, label: str) -> str:
         return self.definition.display_names.get(label, label) if self.definition else label
 
-    def reported_beside(self, track: Track[Entry], table: Table[Entry]) -> dict[str, float]:
+    def reported_beside(self, track: Track[ResultRow], table: Table[ResultRow]) -> dict[str, float]:
         """The paper's accuracy for those of a table's experiments that it ran too, by label."""
         labels = {row.label for row in table.rows if track.standing == "official" and not track.tuned}
         return {
@@ -115,7 +123,7 @@ class TaskBoard:
         }
 
 
-def task_boards(entries: Sequence[Entry]) -> list[TaskBoard]:
+def task_boards(entries: Sequence[ResultRow]) -> list[TaskBoard]:
     """Tasks with results come first, then the other built-in ones."""
     ours = grouped(entries, lambda entry: entry.result.task)
     theirs = grouped(map(reported_row, published_figures()), lambda row: row.published.task)
@@ -132,8 +140,8 @@ def task_boards(entries: Sequence[Entry]) -> list[TaskBoard]:
     ]
 
 
-def _tracks(entries: Sequence[Entry]) -> list[Track[Entry]]:
-    def track_of(entry: Entry) -> Hashable:
+def _tracks(entries: Sequence[ResultRow]) -> list[Track[ResultRow]]:
+    def track_of(entry: ResultRow) -> Hashable:
         result, standing = entry.result, entry.checked.standing
         return standing, result.regime, result.recipe.tunes_lr, result.protocol_version, comparison_key(result)
 
@@ -142,6 +150,7 @@ def _tracks(entries: Sequence[Entry]) -> list[Track[Entry]]:
             standing=members[0].checked.standing,
             regime=members[0].result.regime,
             tuned=members[0].result.recipe.tunes_lr,
+            protocol=members[0].result.protocol_version,
             folds=tuple(fold.fold for fold in members[0].result.folds),
             tables=[_table(rows) for rows in _by_fraction(members)],
         )
@@ -149,20 +158,16 @@ def _tracks(entries: Sequence[Entry]) -> list[Track[Entry]]:
     ]
     return sorted(
         tracks,
-        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds), _order(track.regime, track.tuned)),
+        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds), track.order),
     )
-
-
-def _order(regime: str, tuned: bool) -> tuple[int, bool]:
-    return list(REGIME_TITLES).index(regime), tuned
 
 
 def _by_fraction(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
     return list(grouped(sorted(rows, key=lambda row: -row.fraction), lambda row: row.fraction).values())
 
 
-def _table(entries: Sequence[Entry]) -> Table[Entry]:
-    def score(entry: Entry) -> float:
+def _table(entries: Sequence[ResultRow]) -> Table[ResultRow]:
+    def score(entry: ResultRow) -> float:
         return round(entry.accuracy, 9)  # equal counts of hits can differ in the last bits of their mean
 
     rows = sorted(entries, key=score, reverse=True)
@@ -176,8 +181,8 @@ def _table(entries: Sequence[Entry]) -> Table[Entry]:
     )
 
 
-def _reported_tracks(reported: Sequence[Reported]) -> list[Track[Reported]]:
-    by_name = sorted(reported, key=lambda row: (_order(row.published.regime, False), row.label))
+def _reported_tracks(reported: Sequence[ReportedRow]) -> list[Track[ReportedRow]]:
+    by_name = sorted(reported, key=lambda row: (list(REGIMES).index(row.published.regime), row.label))
     return [
         Track(
             standing="reported",
@@ -188,7 +193,7 @@ def _reported_tracks(reported: Sequence[Reported]) -> list[Track[Reported]]:
     ]
 
 
-def first_runs(rows: Iterable[Entry]) -> list[Entry]:
+def first_runs(rows: Iterable[ResultRow]) -> list[ResultRow]:
     """Of repeated runs, the oldest and not the luckiest. The order is kept."""
     repeats = grouped(given := list(rows), lambda row: (row.setup, row.fraction)).values()
     oldest = {min(runs, key=lambda row: (row.result.created, row.name)) for runs in repeats}
@@ -196,8 +201,8 @@ def first_runs(rows: Iterable[Entry]) -> list[Entry]:
 
 
 class CrossRow(NamedTuple):
-    first: Entry
-    cells: list[Entry | None]
+    first: ResultRow
+    cells: list[ResultRow | None]
     mean: float | None
     """None unless the row has every task."""
 
@@ -209,18 +214,18 @@ class CrossTable(NamedTuple):
 
 
 def cross_tables(boards: Sequence[TaskBoard]) -> list[CrossTable]:
-    """For each regime, official accuracy on whole training sets, on every task that has any."""
+    """For each protocol and regime, official accuracy on whole training sets, on every task that has any."""
     columns = [
         (board, track)
         for board in boards
         for track in board.tracks
         if track.standing == "official" and track.tables[0].fraction == 1
     ]
-    by_regime = grouped(columns, lambda column: _order(column[1].regime, column[1].tuned))
+    by_regime = grouped(columns, lambda column: column[1].order)
     return [_cross_table(by_regime[regime]) for regime in sorted(by_regime)]
 
 
-def _cross_table(columns: Sequence[tuple[TaskBoard, Track[Entry]]]) -> CrossTable:
+def _cross_table(columns: Sequence[tuple[TaskBoard, Track[ResultRow]]]) -> CrossTable:
     # A task with two accepted copies of its images still counts once, by the copy that has most rows.
     copies = grouped(columns, lambda column: column[0].name).values()
     columns = [max(each, key=lambda column: len(column[1].tables[0].rows)) for each in copies]

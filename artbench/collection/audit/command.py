@@ -13,11 +13,12 @@ from artbench.base.row_store import RowStore
 from artbench.base.text import slug
 from artbench.collection.audit.label_check import LabelCheck, check_labels
 from artbench.collection.pages import thumbnail, write_page
-from artbench.collection.probing import probe_plan
 from artbench.images.near_copies import linked_sets, near_copies
-from artbench.images.pixel_cache import pixel_store
+from artbench.images.pixel_cache import cached_pixels
 from artbench.protocol.folds import FOLDS, held_out_parts
-from artbench.protocol.recipes import RECIPES
+from artbench.protocol.recipes import PRETRAINED_SIZE
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.tasks.grouping import too_rare
 from artbench.tasks.loading import chosen_samples, examine_images, load_task
 from artbench.tasks.lookup import TaskLike
@@ -25,7 +26,6 @@ from artbench.tasks.samples import Sample
 from artbench.tasks.table import MIN_GROUPS_PER_CLASS, Table
 
 DEFAULT_MODEL = "resnet18"
-PICTURE_SIZE = RECIPES["probe"].image_size
 REPORT_MARK = b"<title>Audit of "
 
 
@@ -81,7 +81,7 @@ def audit(
     device: str | None = None,
 ) -> Audit:
     """Look for damaged files, copies, leaks, rare classes and, with `labels`, wrong labels. Changes no input."""
-    plan = probe_plan(task, model, data)
+    plan = make_plan(RunOptions.of(task=task, model=model, regime="probe", data=data))
     name = plan.task.definition.name
     report = Path(f"{slug(name)}-audit.html" if out is None else out).expanduser()
     if report.suffix.lower() not in (".html", ".htm"):
@@ -94,10 +94,10 @@ def audit(
         chosen_device = choose_device(device)
     listing = chosen_samples(plan.task)
     samples, images = sorted(dict.fromkeys(listing.samples)), listing.open_images()
-    sizes = sorted({PICTURE_SIZE, plan.recipe.image_size if labels else PICTURE_SIZE})
+    sizes = sorted({PRETRAINED_SIZE, plan.recipe.image_size if labels else PRETRAINED_SIZE})
     digests, damaged = examine_images(images, [sample.id for sample in samples], sizes)
     sound = [sample for sample in samples if sample.id not in damaged]
-    pixels = pixel_store(PICTURE_SIZE)
+    pixels = cached_pixels(images, digests, PRETRAINED_SIZE)
     pictures = _pictures({sample.id: digests[sample.id] for sample in sound}, pixels)
     table = why_no_folds = label_check = None
     try:

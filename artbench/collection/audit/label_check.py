@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from artbench.collection.calibration import fit_temperature, probabilities
-from artbench.collection.probing import held_out_logits
 from artbench.images.sets import ImageSet
 from artbench.runner.plan import Plan
 from artbench.tasks.grouping import group_identical, too_rare
@@ -27,7 +26,7 @@ SHARE_OF_CHANCE = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Doubt:
+class SuspectLabel:
     id: str
     label: str
     label_confidence: float
@@ -41,7 +40,7 @@ class LabelCheck:
     checked: int
     accuracy: float
     """How often the model agrees with the labels. The lower it is, the more of its doubts are its own mistakes."""
-    doubts: list[Doubt]
+    doubts: list[SuspectLabel]
     """The least believable first."""
 
 
@@ -59,12 +58,14 @@ def check_labels(
     require_enough(common)
     table = Table(common, "70/10/20")  # the one split that tests every image exactly once
 
-    from artbench.runner.job import prepare_job  # brings torch, which an audit without this check does not need
+    # These bring torch, which an audit without this check does not need.
+    from artbench.runner.cross_validation import CrossValidation, held_out_logits
+    from artbench.runner.job import prepare_job
 
     keys = [digests[sample_id] for sample_id in table.ids]
     data = TaskData(task=plan.task, table=table, images=images, digests=keys, left_out={}, truncated=[])
-    job = prepare_job(replace(plan, recipe=replace(plan.recipe, probe_strengths=(STRENGTH,))), data)
-    rows, logits = held_out_logits(job.learner(device), table)
+    recipe = plan.regime.with_candidate(plan.recipe, STRENGTH)
+    rows, logits = held_out_logits(CrossValidation(prepare_job(plan, data), device).test_folds(recipe))
     labels, predicted = table.labels[rows], logits.argmax(axis=1)
     some = slice(None, None, math.ceil(len(rows) / CALIBRATING_IMAGES))
     temperature = fit_temperature(logits[some], labels[some])
@@ -74,7 +75,7 @@ def check_labels(
     for place in np.flatnonzero(predicted != labels).tolist():
         chances = probabilities(logits[place], temperature)
         if chances[labels[place]] < limits[labels[place]]:
-            doubt = Doubt(
+            doubt = SuspectLabel(
                 id=table.ids[rows[place]],
                 label=table.classes[labels[place]],
                 label_confidence=float(chances[labels[place]]),

@@ -15,10 +15,10 @@ from artbench.base.files import PathLike, write_atomically
 from artbench.base.overwriting import require_replaceable
 from artbench.base.text import printable
 from artbench.collection.importing.cells import LIST_SIGNS
-from artbench.collection.importing.rows import REASONS, Columns, Entry, Omission, Reason, match_rows
+from artbench.collection.importing.rows import REASONS, Columns, LabelledFile, Omission, Reason, match_rows
 from artbench.images.finding import find_images
 from artbench.images.sets import ImageFiles
-from artbench.protocol.recipes import RECIPES
+from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.sheets.reading import Number, read_rows
 from artbench.sheets.spelling import spelling_key
 from artbench.sheets.writing import csv_bytes, to_editable_cell
@@ -71,9 +71,7 @@ def import_collection(
     files = find_images(folder)
     entries, omissions, notes = match_rows(rows, columns, files, several_values, separator)
     # Decoding now shows what is damaged, and leaves the pixels ready for the next command.
-    digests, damaged = examine_images(
-        ImageFiles(folder, files), [entry.file for entry in entries], [RECIPES["probe"].image_size]
-    )
+    digests, damaged = examine_images(ImageFiles(folder, files), [entry.file for entry in entries], [PRETRAINED_SIZE])
     sound = {file: digest for file, digest in digests.items() if file not in damaged}
     omissions += [Omission("damaged", e.row, e.file, damaged[e.file].reason) for e in entries if e.file in damaged]
     if rare_classes == "pool":
@@ -123,11 +121,11 @@ def _check_options(out: Path, several_values: str, rare_classes: str) -> None:
         raise ArtbenchError(f"--rare-classes cannot be {rare_classes!r}.", "Give skip or pool.")
 
 
-def _samples(entries: Sequence[Entry]) -> list[Sample]:
+def _samples(entries: Sequence[LabelledFile]) -> list[Sample]:
     return [sample(entry.file, entry.label, entry.group) for entry in entries]
 
 
-def _pooled(entries: list[Entry], sound: Mapping[str, str], notes: list[str]) -> list[Entry]:
+def _pooled(entries: list[LabelledFile], sound: Mapping[str, str], notes: list[str]) -> list[LabelledFile]:
     rare = too_rare(_samples(entries), sound)
     own_spelling = (entry.label for entry in entries if spelling_key(entry.label) == spelling_key(POOLED_LABEL))
     pool = next(own_spelling, POOLED_LABEL)
@@ -150,7 +148,7 @@ def _require_runnable(samples: Sequence[Sample], omissions: Sequence[Omission]) 
         ) from error
 
 
-def _write_task(out: Path, images: str, sheet: Path, entries: Sequence[Entry]) -> Path:
+def _write_task(out: Path, images: str, sheet: Path, entries: Sequence[LabelledFile]) -> Path:
     labels = out.with_suffix(".labels.csv")
     source = SheetSource(images=images, sheet=_as_written(labels.name))
     definition = TaskDefinition(name=out.stem, source=source).model_dump(include={"format_version", "name", "source"})

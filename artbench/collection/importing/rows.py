@@ -52,11 +52,11 @@ class Omission:
 
     @property
     def example(self) -> str:
-        place = [f"row {self.row}"] * bool(self.row) + [f"'{self.name[:80]}'"] * bool(self.name)
-        return ", ".join(place) + f" ({self.detail[:200]})" * bool(self.detail)
+        place = ", ".join(filter(None, [f"row {self.row}" if self.row else "", self.name and f"'{self.name[:80]}'"]))
+        return f"{place} ({self.detail[:200]})" if self.detail else place
 
 
-class Entry(NamedTuple):
+class LabelledFile(NamedTuple):
     file: str
     label: str
     group: str
@@ -70,7 +70,7 @@ class Columns(NamedTuple):
 
 
 class Matched(NamedTuple):
-    entries: list[Entry]
+    entries: list[LabelledFile]
     omissions: list[Omission]
     notes: list[str]
 
@@ -99,15 +99,16 @@ def match_rows(
             group = tidy(row.cells[columns.group]) if columns.group else ""
             # Photographs that share a row show one object.
             group = group or (tidy(row.cells[columns.file]) if names_in_row[row.number] > 1 else "")
-            entries.append(Entry(match.files[0], chosen[cell], group, row.number))
+            entries.append(LabelledFile(match.files[0], chosen[cell], group, row.number))
     mentioned = {file for *_, match in named for file in match.files}
     omissions += [Omission("not_in_sheet", None, file) for file in files if file not in mentioned]
     labels, groups = usual_spellings(e.label for e in entries), usual_spellings(e.group for e in entries)
     entries, repeats = _one_for_each_file(e._replace(label=labels[e.label], group=groups[e.group]) for e in entries)
     loose = [f"{name} as {match.files[0]}" for _, name, match in named if match.loose and len(match.files) == 1]
     merged = sorted({f"{tidy(way)!r} as {label!r}" for way, label in labels.items() if tidy(way) != label})
-    notes = [f"Matched despite another extension, folder or leading zeros: {some_of(loose, 3)}."] * bool(loose)
-    notes += [f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}."] * bool(merged)
+    notes = [f"Matched despite another extension, folder or leading zeros: {some_of(loose, 3)}."] if loose else []
+    if merged:
+        notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
     if columns.group and (ungrouped := sorted(entry.row for entry in entries if not entry.group)):
         notes.append(
             f"These rows have no {columns.group!r}, so each counts as an object of its own: {some_of(ungrouped)}. "
@@ -128,8 +129,8 @@ def _named_files(rows: Sequence[Row], column: str, files: Collection[str]) -> li
     return [(row, tidy(name), match) for (row, name), match in zip(named, matches, strict=True)]
 
 
-def _one_for_each_file(entries: Iterable[Entry]) -> tuple[list[Entry], list[Omission]]:
-    by_file: defaultdict[str, list[Entry]] = defaultdict(list)
+def _one_for_each_file(entries: Iterable[LabelledFile]) -> tuple[list[LabelledFile], list[Omission]]:
+    by_file: defaultdict[str, list[LabelledFile]] = defaultdict(list)
     for entry in entries:
         by_file[entry.file].append(entry)
     kept, omissions = [], []

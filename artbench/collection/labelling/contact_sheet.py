@@ -13,7 +13,7 @@ from artbench.collection.pages import write_page
 IMAGES_PER_PAGE = 200
 
 
-class Entry(NamedTuple):
+class Card(NamedTuple):
     suggestion: Suggestion
     thumbnail: str | None
     similar: list[Example]
@@ -28,9 +28,9 @@ class ContactSheet:
         names = [f"{sheet.stem}.html", *(f"{sheet.stem}-page-{number}.html" for number in later)]
         self.pages = [sheet.with_name(name) for name in names if self._shown]
         self._context = {"sheet": sheet.name, "images": images, "description": description, "rule": rule}
-        self._entries: list[Entry] = []
+        self._entries: list[Card] = []
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Card) -> None:
         """Only while there is `room`."""
         self._entries.append(entry)
         self.room -= 1

@@ -11,7 +11,6 @@ from artbench.base.parallel import chunks
 from artbench.base.progress import progress
 from artbench.collection.labelling.model_file import Arrays
 from artbench.collection.pages import thumbnail
-from artbench.images.pixel_cache import pixel_store
 from artbench.tasks.loading import TaskData
 
 Features = NDArray[np.float32]
@@ -29,9 +28,11 @@ class Example(NamedTuple):
     """A thumbnail in base64. Not a whole URL, with which a stranger's model file could make a page call out."""
 
 
-def example_arrays(data: TaskData, image_size: int, features_of: Callable[[list[str]], Features]) -> Arrays:
-    """`features_of` takes image digests. Over the cap, the commonest classes give way."""
-    table, pixels = data.table, pixel_store(image_size)
+def example_arrays(
+    data: TaskData, image_size: int, features_of: Callable[[list[int], NDArray[np.uint8]], Features]
+) -> Arrays:
+    """`features_of` takes rows and their pixels. Over the cap, the commonest classes give way."""
+    table, pixels = data.table, data.pixels(image_size)
     rank_in_class = np.empty(len(table), np.int64)
     for label in range(len(table.classes)):
         members = table.labels == label
@@ -40,9 +41,9 @@ def example_arrays(data: TaskData, image_size: int, features_of: Callable[[list[
     examples, batches = [], []
     with progress("Examples for the contact sheet", len(rows)) as bar:
         for batch in chunks(rows, IMAGES_AT_ONCE):
-            keys = [data.digests[row] for row in batch]
-            batches.append(features_of(keys))
-            for row, picture in zip(batch, pixels.read(keys), strict=True):
+            pictures = pixels.read([data.digests[row] for row in batch])
+            batches.append(features_of(batch, pictures))
+            for row, picture in zip(batch, pictures, strict=True):
                 sample, jpeg = table.samples[row], thumbnail(picture).partition(",")[2]
                 examples.append(Example(sample.id, sample.label, int(table.groups[row]), jpeg))
             bar.advance(len(batch))

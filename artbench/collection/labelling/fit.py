@@ -1,15 +1,15 @@
 """`artbench fit`."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from artbench.base.files import PathLike
+from artbench.base.files import PathLike, require_writable
 from artbench.base.overwriting import require_replaceable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
 from artbench.collection.labelling.model_file import Description, is_model_file
 from artbench.protocol.recipes import OFFICIAL_SEED
-from artbench.runner.plan import RunOptions, make_plan
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
 
 REPORTED_TARGETS = (0.8, 0.9, DEFAULT_TARGET, 0.99)
@@ -45,23 +45,23 @@ def fit(
     """Learn a task's labels, and write one model file for `predict` and `explain`."""
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    options = RunOptions(
+    options = RunOptions.of(
         task=task,
-        model=os.fspath(model),
+        model=model,
         regime=regime,
-        optimizer=None if optimizer is None else os.fspath(optimizer),
+        optimizer=optimizer,
         data=data,
         seed=seed,
         max_epochs=max_epochs,
         lr=lr,
         batch_size=batch_size,
-        weights=None if weights is None else Path(weights).expanduser(),
+        weights=weights,
     )
     plan = make_plan(options)
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file
-    from artbench.runner.job import prepare_job, require_writable
+    from artbench.runner.job import prepare_job
     from artbench.training.devices import choose_device
 
     chosen_device = choose_device(device)

@@ -13,7 +13,7 @@ from artbench.plugins.contract import Backbone, ModelSpec
 from artbench.plugins.registry import find_model, installed_plugins
 
 if TYPE_CHECKING:
-    from artbench.training.networks import Blueprint
+    from artbench.training.networks import ModelBuilder
 
 # An architecture within timm itself: no Hub id, folder or Python file.
 TIMM_ARCHITECTURE = re.compile(r"timm:\w+(\.(?!py$)[\w-]+)?")
@@ -48,15 +48,15 @@ def _installed(name: str) -> ModelSpec | None:
     return None
 
 
-def restore(file: ModelFile, spec: ModelSpec) -> tuple[Backbone, "Blueprint"]:
-    from artbench.training.networks import Blueprint
+def restore(file: ModelFile, spec: ModelSpec) -> tuple[Backbone, "ModelBuilder"]:
+    from artbench.training.networks import ModelBuilder
     from artbench.training.saved_classifier import restore_backbone
 
     description, details = file.description, file.description.model_details
     # No weights are fetched, and the preprocessing is that of the fit, whatever the plugin declares today.
     preprocessing = replace(spec.preprocessing, mean=details.mean, std=details.std)
-    blueprint = Blueprint.of(replace(spec, preprocessing=preprocessing), description.image_size, pretrained=False)
+    builder = ModelBuilder.of(replace(spec, preprocessing=preprocessing), description.image_size, pretrained=False)
     provider = details.provider
     origin = f"{provider.package} {provider.version}" if provider.package else provider.plugin
     remedy = f"Use the code that {file.path} was fitted with ({origin}), or fit it again."
-    return restore_backbone(blueprint, file.arrays, remedy), blueprint
+    return restore_backbone(builder, file.arrays, remedy), builder

@@ -17,8 +17,9 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from artbench.base.errors import ArtbenchError, invalid_fields
 from artbench.base.files import PathLike, write_atomically
+from artbench.base.records import Record, Share
 from artbench.collection.calibration import HeldOut
-from artbench.results.schema import ModelDetails, Record, Regime, Share
+from artbench.results.schema import ModelDetails, RegimeName
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -34,7 +35,7 @@ class Description(Record):
     task: str
     model: str
     model_details: ModelDetails
-    regime: Regime
+    regime: RegimeName
     image_size: PositiveInt
     classes: Annotated[dict[str, int], Field(min_length=2)]
     """The number of catalogued images in each, in the order of the head's outputs."""

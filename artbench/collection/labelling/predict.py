@@ -15,7 +15,7 @@ from artbench.base.overwriting import require_replaceable
 from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, probabilities
-from artbench.collection.labelling.contact_sheet import ContactSheet, Entry
+from artbench.collection.labelling.contact_sheet import Card, ContactSheet
 from artbench.collection.labelling.examples import Examples, Features
 from artbench.collection.labelling.image_paths import named_images
 from artbench.collection.labelling.label_sheet import RANKS, Guess, Suggestion, sheet_writer
@@ -127,4 +127,4 @@ def _suggest(name: str, logits: NDArray[np.float32], description: Description, r
 def _show(batch: _Batch, examples: Examples, contact_sheet: ContactSheet) -> None:
     sound = zip(map(thumbnail, batch.pixels), examples.most_similar(batch.features), strict=True)
     for suggestion in batch.suggestions[: contact_sheet.room]:
-        contact_sheet.add(Entry(suggestion, None, []) if suggestion.error else Entry(suggestion, *next(sound)))
+        contact_sheet.add(Card(suggestion, None, []) if suggestion.error else Card(suggestion, *next(sound)))

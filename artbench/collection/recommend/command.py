@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import Locations, PathLike, listed
-from artbench.collection.probing import probe_plan
 from artbench.listing import list_models
+from artbench.runner.options import RunOptions
+from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
 
 if TYPE_CHECKING:
@@ -30,13 +31,15 @@ def recommend(
     if not 0 < minutes < math.inf:
         raise ArtbenchError(f"--minutes cannot be {minutes}.", "Give a number above 0, such as 10.")
     names = listed(models) or [*FIRST_CHOICES, *(model.name for model in list_models() if model.weights)]
-    plans = [probe_plan(task, name, data) for name in dict.fromkeys(names)]
+    plans = [
+        make_plan(RunOptions.of(task=task, model=name, regime="probe", data=data)) for name in dict.fromkeys(names)
+    ]
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
-    from artbench.collection.recommend.search import Contest
+    from artbench.collection.recommend.search import ModelSearch
     from artbench.training.devices import choose_device
 
-    contest = Contest(plans[0].task, choose_device(device), 60 * minutes, started)
+    search = ModelSearch(plans[0].task, choose_device(device), 60 * minutes, started)
     for plan in plans:
-        contest.enter(plan)
-    return contest.recommendation()
+        search.try_model(plan)
+    return search.recommendation()

@@ -3,18 +3,18 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.progress import say
 from artbench.base.text import duration, percent
-from artbench.collection.probing import predict_held_out
-from artbench.protocol.folds import FOLDS
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Metrics
-from artbench.runner.dry_run import DECODED_IMAGES_PER_SECOND, PROBE_IMAGES_PER_SECOND
+from artbench.runner.cross_validation import CrossValidation, predictions_of
+from artbench.runner.dry_run import DECODED_IMAGES_PER_SECOND, model_seconds
 from artbench.runner.job import Job, prepare_job
 from artbench.runner.plan import Plan
 from artbench.scoring.metrics import score
@@ -32,10 +32,6 @@ CURVE_FRACTIONS = (0.32, 0.56)
 FIRST_MODELS_SHARE = 0.4
 MIN_SAMPLE = 300
 DOWNLOADED_BYTES_PER_SECOND = 20_000_000
-USUAL_WIDTH = 768
-PACE_CHECKS = (0.1, 0.5)
-# Each check builds the model once more.
-SECONDS_WORTH_CHECKING = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,54 +81,53 @@ class Recommendation:
     seconds: float
 
 
-class Finisher(NamedTuple):
+class _Scored(NamedTuple):
     job: Job
     predictions: Predictions
     metrics: Metrics
     images_per_second: float
-    head_seconds: float
 
 
-class Contest:
+class ModelSearch:
+    """A model is tried if its estimated time fits before the deadline, and is stopped if it runs past it."""
+
     def __init__(self, task: Task, device: Device, seconds: float, started: float) -> None:
-        self._task, self._device, self._seconds, self._started = task, device, seconds, started
+        self._task, self._device, self._started, self._deadline = task, device, started, started + seconds
         self._whole = self._listing = list_task(task)
         self._data: dict[int, TaskData] = {}
-        self._finishers: list[Finisher] = []
+        self._scored: list[_Scored] = []
         self._passed_over: list[PassedOver] = []
-        self._least_needed = 0.0
 
-    def enter(self, plan: Plan) -> None:
-        """Test the model if there is time. One that fails is passed over, but a fault in the task is raised."""
-        try:
+    def try_model(self, plan: Plan) -> None:
+        """A model that fails is passed over, but a fault in the task is raised."""
+        size, rate = plan.recipe.image_size, None
+        with self._passing_over(plan):
             rate = self._rate_if_in_time(plan)
-        except ArtbenchError as error:
-            return self._pass_over(plan, "failed", error.cause)
         if rate is None:
-            return None
-        size = plan.recipe.image_size
+            return
         if size not in self._data:
             self._data[size] = load_task(self._task, [size], self._listing)
-        try:
+        with self._passing_over(plan):
             job = prepare_job(plan, self._data[size])
             say(f"Trying {plan.model.name} on {len(job.data.table):,} images.")
-            if not self._finishers or self._keeps_pace(job, rate):
-                self._test(job, rate)
-        except ArtbenchError as error:
-            self._pass_over(plan, "failed", error.cause)
-        return None
+            # The first model may run late, so that there is an answer.
+            deadline = self._deadline if self._scored else math.inf
+            _, speed = cached_features(job.builder, job.identity, job.data, self._device, deadline)
+            if speed.hardware == self._device.hardware:
+                rate = max(rate, speed.images_per_second)  # other programs may have slowed either measurement
+            predictions = self._predictions(job)
+            self._scored.append(_Scored(job, predictions, score(predictions), rate))
+            say(f"{plan.model.name} is right for {percent(self._scored[-1].metrics.accuracy.mean)}.")
 
     def recommendation(self) -> Recommendation:
-        if not self._finishers:
+        if not self._scored:
             raise ArtbenchError(
                 "\n".join(["No model could be tried.", *(f"  {p.model}: {p.detail}" for p in self._passed_over)]),
                 "Allow more --minutes, or check your connection: each model is downloaded the first time it is used.",
             )
-        ranking = sorted(self._finishers, key=lambda each: -each.metrics.accuracy.mean)
+        ranking = sorted(self._scored, key=lambda each: -each.metrics.accuracy.mean)
         best, ties = ranking[0], tied_with_leader([each.predictions for each in ranking])
-        learner, table = best.job.learner(self._device), best.job.data.table
-        with_fewer = [predict_held_out(learner, table, fraction) for fraction in CURVE_FRACTIONS]
-        gains = [paired_difference(best.predictions, fewer) for fewer in with_fewer]
+        gains = [paired_difference(best.predictions, self._predictions(best.job, share)) for share in CURVE_FRACTIONS]
         rose_early, still_rising = (gain.decisive and gain.mean > 0 for gain in gains)
         accuracies = [best.metrics.accuracy.mean - gain.mean for gain in gains] + [best.metrics.accuracy.mean]
         return Recommendation(
@@ -140,76 +135,46 @@ class Contest:
             model=best.job.plan.model.name,
             model_argument=best.job.plan.options.model,
             images=len(self._whole.samples),
-            images_used=len(table),
+            images_used=len(best.job.data.table),
             sampled=len(self._listing.samples) < len(self._whole.samples),
             majority_accuracy=best.metrics.majority_accuracy,
-            tried=[_described(finisher, tied) for finisher, tied in zip(ranking, ties, strict=True)],
+            tried=[_described(scored, tied) for scored, tied in zip(ranking, ties, strict=True)],
             passed_over=self._passed_over,
             curve=[CurvePoint(fraction=f, accuracy=a) for f, a in zip((*CURVE_FRACTIONS, 1), accuracies, strict=True)],
             more_labels_help="yes" if still_rising else "perhaps" if rose_early else "no sign",
-            minutes=self._seconds / 60,
+            minutes=(self._deadline - self._started) / 60,
             seconds=time.monotonic() - self._started,
         )
 
-    def _rate_if_in_time(self, plan: Plan) -> float | None:
-        # Even timing a model takes seconds, which are wasted once the quickest so far would no longer fit.
-        if self._left() <= self._least_needed:
-            self._pass_over(plan, "time", "no time was left")
-            return None
-        rate = images_per_second(plan.model.spec, plan.recipe, self._device)
-        decoding = 0.0
+    def _predictions(self, job: Job, fraction: float = 1.0) -> Predictions:
+        tested = CrossValidation(job, self._device).test_folds(fraction=fraction)
+        return predictions_of(job.data.table, [fold.outcome for fold in tested])
+
+    def _rate_if_in_time(self, plan: Plan) -> float:
+        """The model's images a second. Raises TimeoutError if it would not finish."""
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        rate, whole = images_per_second(plan.model.spec, plan.recipe, self._device), self._whole
+        per_image = model_seconds(plan, 1, rate) + (0 if self._data else 1 / DECODED_IMAGES_PER_SECOND)
         if not self._data:
-            self._listing = self._whole
-            whole_cost = self._cost(rate) + len(self._whole.samples) / DECODED_IMAGES_PER_SECOND
-            share = FIRST_MODELS_SHARE * self._left() / whole_cost
-            self._listing = replace(self._whole, samples=sample_of(self._whole.samples, share))
-            decoding = len(self._listing.samples) / DECODED_IMAGES_PER_SECOND
+            share = FIRST_MODELS_SHARE * left / (per_image * len(whole.samples))
+            self._listing = replace(whole, samples=sample_of(whole.samples, share))
         weights = plan.model.spec.weights
         download = ((weights and weights.download_bytes) or 0) / DOWNLOADED_BYTES_PER_SECOND
-        return rate if self._fits(plan, decoding + download + self._cost(rate)) else None
+        if (needed := download + per_image * len(self._listing.samples)) > left:
+            raise TimeoutError(f"it needs about {duration(math.ceil(needed))} here")
+        return rate
 
-    def _keeps_pace(self, job: Job, rate: float) -> bool:
-        """Checks the time again on the way, since downloads drag, laptops grow hot and other programs start."""
-        keys, width, done = job.data.digests, job.identity.width, 0
-        for share in PACE_CHECKS if len(keys) / rate > SECONDS_WORTH_CHECKING else ():
-            if not self._fits(job.plan, self._cost(rate, width, done)):
-                return False
-            started, stage = time.monotonic(), keys[done : math.ceil(share * len(keys))]
-            _, speed = cached_features(job.blueprint, job.identity, stage, self._device)
-            # The first leaves out building the model; the second is higher if an earlier call did the work.
-            rate = max(speed.images_per_second, len(stage) / max(time.monotonic() - started, 1e-3))
-            done += len(stage)
-        return self._fits(job.plan, self._cost(rate, width, done))
-
-    def _test(self, job: Job, rate: float) -> None:
-        learner = job.learner(self._device)
-        if learner.speed and learner.speed.hardware == self._device.hardware:
-            rate = max(rate, learner.speed.images_per_second)  # other programs may have slowed either measurement
-        started = time.monotonic()
-        predictions = predict_held_out(learner, job.data.table)
-        finisher = Finisher(job, predictions, score(predictions), rate, time.monotonic() - started)
-        self._finishers.append(finisher)
-        self._least_needed = min(self._cost(each.images_per_second) for each in self._finishers)
-        say(f"{job.plan.model.name} is right for {percent(finisher.metrics.accuracy.mean)}.")
-
-    def _cost(self, rate: float, width: int = USUAL_WIDTH, done: int = 0) -> float:
-        """Seconds for a model's features and heads, and for the curve if it should win."""
-        images = len(self._listing.samples)
-        heads = len(FOLDS) * images / PROBE_IMAGES_PER_SECOND
-        if self._finishers:
-            heads = width * min(each.head_seconds / each.job.identity.width for each in self._finishers)
-        return (images - done) / rate + heads * (1 + sum(CURVE_FRACTIONS))
-
-    def _left(self) -> float:
-        return self._started + self._seconds - time.monotonic()
-
-    def _fits(self, plan: Plan, seconds: float) -> bool:
-        if not (fits := seconds <= self._left()):
-            self._pass_over(plan, "time", f"it needs about {duration(math.ceil(seconds))} here")
-        return fits
-
-    def _pass_over(self, plan: Plan, cause: Literal["time", "failed"], detail: str) -> None:
-        self._passed_over.append(PassedOver(model=plan.model.name, cause=cause, detail=detail))
+    @contextmanager
+    def _passing_over(self, plan: Plan) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as late:
+            self._passed_over.append(
+                PassedOver(model=plan.model.name, cause="time", detail=str(late) or "no time was left")
+            )
+        except ArtbenchError as error:
+            self._passed_over.append(PassedOver(model=plan.model.name, cause="failed", detail=error.cause))
 
 
 def sample_of(samples: Sequence[Sample], share: float) -> list[Sample]:
@@ -226,16 +191,16 @@ def sample_of(samples: Sequence[Sample], share: float) -> list[Sample]:
     return [sample for sample in samples if (sample.label, sample.group) in kept]
 
 
-def _described(finisher: Finisher, tied: bool) -> Tried:
-    model = finisher.job.plan.model
+def _described(scored: _Scored, tied: bool) -> Tried:
+    model = scored.job.plan.model
     assert model.spec.weights
     return Tried(
         model=model.name,
         summary=model.spec.summary,
         licence=model.spec.weights.licence,
-        accuracy=finisher.metrics.accuracy.mean,
-        interval=finisher.metrics.accuracy.interval,
-        balanced_accuracy=finisher.metrics.balanced_accuracy.mean,
-        images_per_second=finisher.images_per_second,
+        accuracy=scored.metrics.accuracy.mean,
+        interval=scored.metrics.accuracy.interval,
+        balanced_accuracy=scored.metrics.balanced_accuracy.mean,
+        images_per_second=scored.images_per_second,
         tied=tied,
     )

@@ -23,9 +23,9 @@ from artbench.base.locks import locked
 from artbench.base.memos import read_memo, write_memo
 from artbench.base.parallel import chunks
 from artbench.base.progress import say
-from artbench.sweeps.jobs import Entry, Failure
+from artbench.sweeps.jobs import Failure, SweepJob
 from artbench.sweeps.slurm.sbatch import read_settings, require_accepted, slurm_command, with_gpu
-from artbench.sweeps.tracking import take_stock
+from artbench.sweeps.tracking import refresh
 from artbench.sweeps.workers import Worker
 
 MAX_SUBMISSIONS = 3
@@ -48,7 +48,7 @@ class Element(NamedTuple):
         return self.array / f"{self.position}-failure.json"
 
 
-Unit = tuple[Entry, int]
+Unit = tuple[SweepJob, int]
 
 
 class Cluster:
@@ -74,17 +74,17 @@ class Cluster:
             self._settings = with_gpu(self._settings)
         require_accepted(self._settings)
 
-    def run(self, entries: Sequence[Entry], clerk: Worker) -> None:
+    def run(self, jobs: Sequence[SweepJob], worker: Worker) -> None:
         started = time.monotonic()
         try:
-            while self._step(entries, clerk):
+            while self._step(jobs, worker):
                 time.sleep(min(LONGEST_PAUSE, max(SHORTEST_PAUSE, (time.monotonic() - started) / 30)))
         except KeyboardInterrupt:
             if arrays := sorted({self._slurm_ids[element].partition("_")[0] for element in self._watched.values()}):
                 say(f"The jobs go on. Repeat the command to gather them, or stop them: scancel {' '.join(arrays)}")
             raise
 
-    def _step(self, entries: Sequence[Entry], clerk: Worker) -> bool:
+    def _step(self, jobs: Sequence[SweepJob], worker: Worker) -> bool:
         """Returns whether there is anything left to wait for."""
         # Under a lock, so that two sweeps do not both find a fold missing from the queue.
         with locked(self._lock_file):
@@ -95,22 +95,20 @@ class Cluster:
                     raise
                 say(f"{error.cause} The sweep goes on waiting.")
                 return True
-            self._collect(clerk)
-            self._adopt(entries)
-            unwatched = [entry for entry in entries if self._unqueued(entry)]
-            for entry in unwatched:
-                take_stock(clerk, entry, "here")
+            self._collect(worker)
+            self._adopt(jobs)
+            unwatched = [job for job in jobs if self._unqueued(job)]
+            for job in unwatched:
+                refresh(worker, job, "here")
             # A frozen job's folds take seconds once its features are loaded, so they share one element.
             batches = [
-                (entry, folds)
-                for entry in unwatched
-                for folds in chunks(
-                    self._unqueued(entry), len(entry.options.folds) if entry.ticket.recipe.frozen else 1
-                )
+                (job, folds)
+                for job in unwatched
+                for folds in chunks(self._unqueued(job), len(job.options.folds) if job.prepared.frozen else 1)
             ]
             for array in chunks(batches, MAX_ARRAY_SIZE):
                 self._submit(array)
-        self._show(entries)
+        self._show(jobs)
         return bool(self._watched)
 
     def _read_queue(self) -> None:
@@ -123,34 +121,34 @@ class Cluster:
             self._queue[element] = f"{state.lower()} {where}"
             self._slurm_ids[element] = slurm_id
 
-    def _adopt(self, entries: Sequence[Entry]) -> None:
+    def _adopt(self, jobs: Sequence[SweepJob]) -> None:
         """Watch the folds that an earlier or a parallel sweep has in the queue."""
         known = set(self._watched.values())
-        by_name = {entry.ticket.name: entry for entry in entries if entry.open}
+        by_name = {job.prepared.name: job for job in jobs if job.open}
         for array in {element.array for element in self._queue}:
             for position, (name, folds) in enumerate(read_memo(array / MANIFEST) or []):
-                if (element := Element(array, position)) in self._queue and (entry := by_name.get(name)):
+                if (element := Element(array, position)) in self._queue and (job := by_name.get(name)):
                     for fold in folds:
-                        self._watched.setdefault((entry, fold), element)
+                        self._watched.setdefault((job, fold), element)
         if adopted := set(self._watched.values()) - known:
             say(f"In Slurm's queue already: {len(adopted):,}.")
 
-    def _unqueued(self, entry: Entry) -> list[int]:
-        return [fold for fold in entry.folds_left if entry.open and (entry, fold) not in self._watched]
+    def _unqueued(self, job: SweepJob) -> list[int]:
+        return [fold for fold in job.folds_left if job.open and (job, fold) not in self._watched]
 
-    def _collect(self, clerk: Worker) -> None:
+    def _collect(self, worker: Worker) -> None:
         """See what became of the folds that have left the queue."""
         ended = {unit: element for unit, element in self._watched.items() if element not in self._queue}
-        for entry in dict.fromkeys(entry for entry, _ in ended if entry.open):
-            take_stock(clerk, entry, "here")
-        for (entry, fold), element in ended.items():
-            del self._watched[entry, fold]
-            if entry.open and fold in entry.folds_left:
-                self._losses[entry, fold] += 1
-                if failure := self._failure(element, self._losses[entry, fold]):
-                    entry.fail(failure)
+        for job in dict.fromkeys(job for job, _ in ended if job.open):
+            refresh(worker, job, "here")
+        for (job, fold), element in ended.items():
+            del self._watched[job, fold]
+            if job.open and fold in job.folds_left:
+                self._losses[job, fold] += 1
+                if failure := self._failure(element, self._losses[job, fold]):
+                    job.fail(failure)
                 else:
-                    say(f"{entry.report.title}: job {self._slurm_ids[element]} ended before fold {fold} did.")
+                    say(f"{job.report.title}: job {self._slurm_ids[element]} ended before fold {fold} did.")
 
     def _failure(self, element: Element, losses: int) -> Failure | None:
         """None for a job that was cancelled or lost its node, while it has tries left."""
@@ -164,14 +162,14 @@ class Cluster:
         unseen = f"It left no log: the nodes must be able to write to {self._folder}."
         return Failure("crashed", f"Its Slurm job ended unfinished {losses} times.", remedy if log else unseen, log)
 
-    def _submit(self, batches: list[tuple[Entry, list[int]]]) -> None:
+    def _submit(self, batches: list[tuple[SweepJob, list[int]]]) -> None:
         import submitit
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         from artbench.sweeps.slurm.node import TrainFolds
 
         array = self._folder / f"artbench-{uuid.uuid4().hex[:12]}"
-        write_memo(array / MANIFEST, [[entry.ticket.name, folds] for entry, folds in batches])
+        write_memo(array / MANIFEST, [[job.prepared.name, folds] for job, folds in batches])
         executor = submitit.SlurmExecutor(array, max_num_timeout=MAX_REQUEUES)
         # Some versions of srun do not inherit the job's cores.
         cores = [f"--{name}={value}" for name, value in self._settings.items() if name == "cpus-per-task"]
@@ -186,26 +184,26 @@ class Cluster:
         elements = [Element(array, position) for position in range(len(batches))]
         try:
             with writing(array), executor.batch():
-                jobs = [
-                    executor.submit(TrainFolds(), entry.ticket, folds, self._device, element.failure_file)
-                    for (entry, folds), element in zip(batches, elements, strict=True)
+                submitted = [
+                    executor.submit(TrainFolds(), job.prepared, folds, self._device, element.failure_file)
+                    for (job, folds), element in zip(batches, elements, strict=True)
                 ]
         except (FailedJobError, FailedSubmissionError) as error:
             raise ArtbenchError(
                 f"Slurm refused {len(batches):,} jobs: {' '.join(str(error).split()).rstrip('.')}.",
                 "Check --slurm against the cluster's limits, or split the sweep.",
             ) from error
-        for (entry, folds), element, job in zip(batches, elements, jobs, strict=True):
-            self._slurm_ids[element] = job.job_id
-            self._watched |= {(entry, fold): element for fold in folds}
-        say(f"Submitted {len(jobs):,} to Slurm as {jobs[0].job_id.partition('_')[0]}. The logs are in {array}.")
+        for (job, folds), element, slurm_job in zip(batches, elements, submitted, strict=True):
+            self._slurm_ids[element] = slurm_job.job_id
+            self._watched |= {(job, fold): element for fold in folds}
+        say(f"Submitted {len(batches):,} to Slurm as {submitted[0].job_id.partition('_')[0]}. The logs are in {array}.")
 
-    def _show(self, entries: Sequence[Entry]) -> None:
-        activities: dict[Entry, dict[str, str]] = {entry: {} for entry in entries}
-        for (entry, _), element in self._watched.items():
-            activities[entry][f"job {self._slurm_ids[element]}"] = self._queue.get(element, "submitted")
-        for entry, activity in activities.items():
-            entry.activity = activity
+    def _show(self, jobs: Sequence[SweepJob]) -> None:
+        activities: dict[SweepJob, dict[str, str]] = {job: {} for job in jobs}
+        for (job, _), element in self._watched.items():
+            activities[job][f"job {self._slurm_ids[element]}"] = self._queue.get(element, "submitted")
+        for job, activity in activities.items():
+            job.activity = activity
 
 
 def clear_logs(out: Path) -> None:

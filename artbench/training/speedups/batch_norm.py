@@ -10,22 +10,22 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 
 @torch.no_grad()
-def fold_batch_norms(encoder: nn.Module, test_card: Tensor) -> nn.Module:
+def fold_batch_norms(encoder: nn.Module, sample_inputs: Tensor) -> nn.Module:
     """A folded copy if that gives the same features, else the encoder itself. The encoder is never changed."""
     if not any(isinstance(module, nn.BatchNorm2d) for module in encoder.modules()):
         return encoder
     try:
         folded = copy.deepcopy(encoder).eval()
-        pairs, expected = _trace_pairs(folded, test_card)
+        pairs, expected = _trace_pairs(folded, sample_inputs)
         for convolution, norm in pairs:
             _fold(folded, convolution, norm)
-        same = (folded(test_card) - expected).abs().max() <= 1e-4 * expected.abs().max()
+        same = (folded(sample_inputs) - expected).abs().max() <= 1e-4 * expected.abs().max()
     except Exception:  # whatever a plugin's network has against this, it can still run as it is
         return encoder
     return folded if same else encoder
 
 
-def _trace_pairs(encoder: nn.Module, test_card: Tensor) -> tuple[list[tuple[str, str]], Tensor]:
+def _trace_pairs(encoder: nn.Module, sample_inputs: Tensor) -> tuple[list[tuple[str, str]], Tensor]:
     """Watches one forward pass, since many networks cannot be traced symbolically."""
     names = {module: name for name, module in encoder.named_modules()}
     calls: Counter[str] = Counter()
@@ -41,7 +41,7 @@ def _trace_pairs(encoder: nn.Module, test_card: Tensor) -> tuple[list[tuple[str,
             pairs.append((latest[0], names[module]))
 
     hooks = [module.register_forward_hook(watch) for module in names if isinstance(module, nn.Conv2d | nn.BatchNorm2d)]
-    features = encoder(test_card)
+    features = encoder(sample_inputs)
     for hook in hooks:
         hook.remove()
     return [pair for pair in pairs if calls[pair[0]] == calls[pair[1]] == 1], features

@@ -9,9 +9,10 @@ import numpy as np
 
 from artbench.base.digests import content_digest, digest_of
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import PROTOCOL_VERSION, official_recipe
+from artbench.protocol.recipes import PROTOCOL_VERSION
+from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions, pack_predictions
-from artbench.results.schema import Result
+from artbench.results.schema import RecipeRecord, Result
 from artbench.results.signing import public_key_line
 from artbench.results.store import save_result
 from artbench.scoring.metrics import score
@@ -67,25 +68,26 @@ class SimulatedTask:
         )
 
     def write(self, out, model, accuracy, *, regime="ots", optimizer="adam", fraction=1.0, tune_lr=False, **facts):
-        """`facts` may hold family, trained_on, parameters, code, sizes, seed, images, hardware, created and key."""
+        """`facts`: family, trained_on, parameters, code, sizes, seed, images, hardware, protocol, created or key."""
         name = digest_of([self.name, model, accuracy, regime, optimizer, fraction, tune_lr, repr(facts)])
         chance = np.random.default_rng(int(name, 16))
         predictions, table = self.predictions(accuracy, chance), self.table
         packed, key = pack_predictions(predictions), facts.get("key", KEY)
-        recipe = official_recipe(regime, facts.get("sizes"), RATES.get(regime), tune_lr)
+        protocol = facts.get("protocol", PROTOCOL_VERSION)
+        recipe = RecipeRecord.of(REGIMES[regime].recipe(protocol, facts.get("sizes"), RATES.get(regime), tune_lr))
         hardware, parameters = facts.get("hardware", "A simulated CPU"), facts.get("parameters", 25_000_000)
         provider = {"plugin": "sim", "package": None, "version": None, "source_digest": digest_of(facts.get("code"))}
         weights = {"source": model, "revision": None, "licence": "MIT", "declared": True}
         weights |= {"trained_on": facts.get("trained_on", "ImageNet-1k"), "digest": digest_of(model)}
         speed = 2e9 / parameters * (1 + hashlib.sha256(model.encode()).digest()[0] / 256)
         fields = {
-            "protocol_version": PROTOCOL_VERSION,
+            "protocol_version": protocol,
             "official": False,
             "unofficial_reasons": [],
             "task": self.name,
             "model": model,
             "regime": regime,
-            "optimizer": optimizer if recipe.uses_optimizer else None,
+            "optimizer": optimizer if recipe.lr else None,
             "fraction": fraction,
             "seed": facts.get("seed", 0),
             "command": f"artbench run --task simulated --model simulated --regime {regime}",

@@ -1,0 +1,87 @@
+"""`probe`: a logistic regression on a frozen network's standardised features."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from artbench.protocol.recipes import PRETRAINED_SIZE, Recipe
+from artbench.regimes.regime import Regime
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from artbench.tasks.table import Rows
+    from artbench.training.fitting import Fit, FitContext, FoldData
+
+MAX_ITERATIONS = 1000
+UNSEEN_CLASS_LOGIT = -1e4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeRecipe(Recipe):
+    probe_strengths: tuple[float, ...]
+    """The values of C, smallest first."""
+
+
+class Probe(Regime[ProbeRecipe]):
+    tuned_setting = "C"
+
+    def candidates(self, recipe: ProbeRecipe) -> list[float]:
+        return list(recipe.probe_strengths)
+
+    def with_candidate(self, recipe: ProbeRecipe, value: float) -> ProbeRecipe:
+        return replace(recipe, probe_strengths=(value,))
+
+    def learn(self, recipe: ProbeRecipe, data: "FoldData", context: "FitContext") -> "Fit":
+        """C is chosen by validation accuracy, the smallest on a tie, and the head refitted on both parts."""
+        from artbench.training.fitting import Fit
+
+        strengths = recipe.probe_strengths
+        trials = list(map(data.validate, _heads(data, data.train, strengths), strengths))
+        chosen = max(trials, key=lambda trial: trial.validation_accuracy or 0).value
+        [head] = _heads(data, data.train_and_validation, [chosen])
+        return Fit(head, chosen, trials)
+
+
+def _heads(data: "FoldData", rows: "Rows", strengths: Sequence[float]) -> "list[nn.Module]":
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+    from threadpoolctl import threadpool_limits
+
+    scaler = StandardScaler()
+    features = scaler.fit_transform(data.features(rows))
+    # Each fit starts from the one before, which changes the path to the optimum but not the optimum.
+    regression = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
+    # NumPy and SciPy each bring a BLAS, and their idle threads spin against each other: one thread is far quicker.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fits = (regression.set_params(C=strength).fit(features, data.labels[rows]) for strength in strengths)
+        return [_as_head(fit, scaler, data) for fit in fits]
+
+
+def _as_head(regression: Any, scaler: Any, data: "FoldData") -> "nn.Module":
+    """The same function of raw features, with the standardisation folded in."""
+    import numpy as np
+
+    weight, bias = np.zeros((data.classes, len(scaler.mean_))), np.full(data.classes, UNSEEN_CLASS_LOGIT)
+    bias[regression.classes_] = 0
+    # With two classes, scikit-learn keeps one row of weights: the second's against the first.
+    fitted = regression.classes_[-len(regression.coef_) :]
+    weight[fitted] = regression.coef_ / scaler.scale_
+    bias[fitted] = regression.intercept_ - weight[fitted] @ scaler.mean_
+    return data.linear_head(weight, bias)
+
+
+RECIPE = ProbeRecipe(
+    pretrained=True, frozen=True, image_size=PRETRAINED_SIZE, probe_strengths=(0.001, 0.003, 0.01, 0.03, 0.1)
+)
+
+REGIME = Probe(
+    name="probe",
+    title="Linear probe",
+    description="A logistic regression on the frozen network’s standardised features.",
+    recipes={1: RECIPE},
+)

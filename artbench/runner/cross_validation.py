@@ -1,0 +1,134 @@
+"""Training and testing a job fold by fold. Every command that holds images out does so through this."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artbench.base.errors import Diverged
+from artbench.base.progress import progress
+from artbench.base.records import Record
+from artbench.protocol.recipes import Recipe
+from artbench.results.predictions import Predictions, ranked_classes
+from artbench.results.schema import Curves, FoldRecord
+from artbench.runner.job import Job
+from artbench.tasks.table import Rows, Table
+from artbench.training.checkpoints import Checkpoint
+from artbench.training.devices import Device
+from artbench.training.features import Speed, cached_features
+from artbench.training.fitting import Fit, FitContext, FoldData, derived_seed, logits
+from artbench.training.inputs import FeatureInputs, ImageInputs, Inputs, Normaliser
+
+
+class FoldOutcome(Record):
+    """What a result needs of one fold."""
+
+    record: FoldRecord
+    ranked: list[list[int]]
+    confidence: list[float]
+    speed: Speed | None
+
+
+@dataclass(frozen=True)
+class TestedFold:
+    fit: Fit
+    rows: Rows
+    """The test rows, in the order of `logits`."""
+    logits: NDArray[np.float32]
+    outcome: FoldOutcome
+
+
+class CrossValidation:
+    """Loads a job's features once, on first use. A `recipe` argument takes the place of the plan's."""
+
+    def __init__(self, job: Job, device: Device) -> None:
+        self.job, self.device = job, device
+        self.speed: Speed | None = None
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        job, recipe = self.job, self.job.plan.recipe
+        with self.device.working():
+            if recipe.frozen:
+                features, self.speed = cached_features(job.builder, job.identity, job.data, self.device)
+                return FeatureInputs(features, self.device)
+            normalise = Normaliser(job.builder.spec.preprocessing, self.device)
+            return ImageInputs(job.data.pixels(recipe.image_size), job.data.digests, normalise)
+
+    def fit(
+        self, recipe: Recipe, train: Rows, validation: Rows, seed: int, title: str, checkpoint: Path | None = None
+    ) -> Fit:
+        job, device = self.job, self.device
+        labels, optimizer = job.data.table.labels, job.plan.optimizer.spec if job.plan.optimizer else None
+        data = FoldData(inputs=self.inputs, labels=labels, train=train, validation=validation, device=device, seed=seed)
+        with progress(title, None) as bar, device.working(), device.seeded(seed):
+            saved = Checkpoint(checkpoint) if checkpoint else None
+            context = FitContext(builder=job.builder, optimizer=optimizer, bar=bar, checkpoint=saved)
+            started = time.perf_counter()
+            fit = job.plan.regime.learn(recipe, data, context)
+        # The training loop counts its own time, across interruptions.
+        fit.history.seconds = fit.history.seconds or time.perf_counter() - started
+        return fit
+
+    def test_folds(self, recipe: Recipe | None = None, fraction: float | None = None) -> list[TestedFold]:
+        return [self.test_fold(fold, recipe, fraction=fraction) for fold in self.job.plan.options.folds]
+
+    def test_fold(
+        self, fold: int, recipe: Recipe | None = None, checkpoint: Path | None = None, fraction: float | None = None
+    ) -> TestedFold:
+        plan, device = self.job.plan, self.device
+        recipe, rows = recipe or plan.recipe, self.job.data.table.fold(fold, fraction or plan.options.fraction)
+        title = f"Fold {fold} at {plan.regime.candidates(recipe)[0]:g}" if plan.options.tune_lr else f"Fold {fold}"
+        fit = self.fit(recipe, rows.train, rows.validation, derived_seed(plan.options.seed, fold), title, checkpoint)
+        with device.working():
+            outputs = logits(fit.network, self.inputs, rows.test, fit.batch_size).cpu().numpy()
+        if not np.isfinite(outputs).all():
+            raise Diverged(
+                f"Fold {fold} diverged: its outputs are not numbers.", "Nothing was scored. Try a lower --lr."
+            )
+        history = fit.history
+        record = FoldRecord(
+            fold=fold,
+            train_images=len(rows.train),
+            validation_images=len(rows.validation),
+            test_images=len(rows.test),
+            chosen=fit.chosen,
+            trials=fit.trials,
+            epochs=history.epochs,
+            best_epoch=history.best_epoch,
+            hit_epoch_cap=fit.hit_epoch_cap,
+            curves=Curves(
+                **{name: [round(value, 5) for value in getattr(history, name)] for name in Curves.model_fields}
+            ),
+            seconds=round(history.seconds, 3),
+            seconds_per_epoch=round(history.seconds / history.epochs, 5) if history.epochs else None,
+            peak_memory_bytes=device.peak_memory(),
+            precision=device.precision,
+            hardware=device.hardware,
+        )
+        exact = outputs.astype(np.float64)
+        confidence = 1 / np.exp(exact - exact.max(axis=1, keepdims=True)).sum(axis=1)
+        ranked = ranked_classes(exact).tolist()
+        outcome = FoldOutcome(record=record, ranked=ranked, confidence=confidence.tolist(), speed=self.speed)
+        return TestedFold(fit, rows.test, outputs, outcome)
+
+
+def held_out_logits(folds: Sequence[TestedFold]) -> tuple[Rows, NDArray[np.float32]]:
+    return np.concatenate([fold.rows for fold in folds]), np.concatenate([fold.logits for fold in folds])
+
+
+def predictions_of(table: Table, outcomes: Sequence[FoldOutcome]) -> Predictions:
+    rows = np.concatenate([table.fold(outcome.record.fold).test for outcome in outcomes])
+    return Predictions(
+        classes=table.classes,
+        ids=[table.ids[row] for row in rows.tolist()],
+        groups=table.groups[rows],
+        folds=np.concatenate([np.full(len(outcome.ranked), outcome.record.fold) for outcome in outcomes]),
+        labels=table.labels[rows],
+        ranked=np.concatenate([outcome.ranked for outcome in outcomes]),
+        confidence=np.concatenate([outcome.confidence for outcome in outcomes]),
+    )

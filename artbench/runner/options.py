@@ -1,0 +1,105 @@
+"""A run's options as the user gave them. Every command that trains states its work in these."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any, cast
+
+from artbench.base.errors import ArtbenchError, unknown_name
+from artbench.base.files import PathLike
+from artbench.protocol.folds import FOLDS
+from artbench.protocol.recipes import OFFICIAL_SEED, PROTOCOL_VERSION
+from artbench.regimes import REGIMES
+from artbench.tasks.lookup import TaskLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Plain data, so it can be sent to another process."""
+
+    task: TaskLike
+    model: str
+    regime: str
+    optimizer: str | None = None
+    fraction: float = 1.0
+    data: PathLike | None = None
+    seed: int = OFFICIAL_SEED
+    folds: tuple[int, ...] = FOLDS
+    max_epochs: int | None = None
+    lr: float | None = None
+    batch_size: int | None = None
+    weights: Path | None = None
+    tune_lr: bool = False
+    protocol: int = PROTOCOL_VERSION
+    """An earlier one only in order to reproduce a result."""
+
+    @classmethod
+    def of(cls, **given: Any) -> "RunOptions":
+        """From a function's arguments, where paths are objects and numbers may be NumPy's. None means the default."""
+        return cls(**{name: _plain(name, value) for name, value in given.items() if value is not None})
+
+    @property
+    def recipe_changes(self) -> dict[str, Any]:
+        changes = {"max_epochs": self.max_epochs, "lr": self.lr, "batch_size": self.batch_size}
+        return {name: value for name, value in changes.items() if value is not None}
+
+    def check(self) -> None:
+        if self.regime not in REGIMES:
+            raise unknown_name("regime", self.regime, REGIMES, f"The regimes are {', '.join(REGIMES)}.")
+        self._check_ranges()
+        self._check_combinations()
+
+    def _check_ranges(self) -> None:
+        epochs, batch_size, lr = self.max_epochs, self.batch_size, self.lr
+        for flag, value, valid, wanted in [
+            ("--fraction", self.fraction, 0 < self.fraction <= 1, "a number above 0 and at most 1, such as 0.1"),
+            ("--fold", list(self.folds), set(self.folds) <= set(FOLDS), "folds from 0 to 4"),
+            ("--max-epochs", epochs, epochs is None or epochs >= 1, "at least 1"),
+            ("--batch-size", batch_size, batch_size is None or batch_size >= 2, "at least 2"),
+            ("--lr", lr, lr is None or 0 < lr < math.inf, "a number above 0, such as 1e-3"),
+        ]:
+            if not valid:
+                raise ArtbenchError(f"{flag} cannot be {value}.", f"Give {wanted}.")
+
+    def _check_combinations(self) -> None:
+        regime = REGIMES[self.regime]
+        if self.weights and not self.weights.is_file():
+            raise ArtbenchError(f"There is no file {self.weights}.", "Check the path given as --weights.")
+        if self.weights and not regime.recipe().pretrained:
+            raise ArtbenchError(
+                f"{regime.name} starts from random weights.", "Leave out --weights, or use --regime ft."
+            )
+        if self.lr and self.tune_lr:
+            raise ArtbenchError("--tune-lr chooses the learning rate itself.", "Give --lr or --tune-lr, not both.")
+        if not regime.uses_optimizer and (self.optimizer or self.tune_lr or self.recipe_changes):
+            raise ArtbenchError(
+                f"{regime.name} has no optimizer, rate, epochs or batches.",
+                "Leave those options out, or use --regime ots.",
+            )
+
+
+def _plain(name: str, value: Any) -> Any:
+    match name:
+        case "model" | "optimizer":
+            return os.fspath(value)
+        case "weights":
+            return Path(value).expanduser()
+        case "fraction" | "lr":
+            return float(str(value))  # a float32 would turn 0.1 into 0.10000000149
+        case "seed" | "max_epochs" | "batch_size":
+            return _whole(f"--{name.replace('_', '-')}", value)
+        case "folds":
+            folds = value if isinstance(value, Iterable) else [value]
+            return tuple(sorted({_whole("--fold", fold) for fold in folds})) or FOLDS
+        case "tune_lr":
+            return bool(value)
+    return value
+
+
+def _whole(flag: str, value: object) -> int:
+    if not isinstance(value, Real) or value % 1 != 0:
+        raise ArtbenchError(f"{flag} cannot be {value!r}.", "Give a whole number.")
+    return int(cast(int, value))

@@ -1,0 +1,107 @@
+"""What a regime is given in order to learn, and what it gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from artbench.base.digests import digest_of
+from artbench.base.progress import Bar
+from artbench.plugins.contract import OptimizerSpec
+from artbench.tasks.table import Rows
+from artbench.training.checkpoints import Checkpoint
+from artbench.training.devices import Device
+from artbench.training.inputs import Inputs
+from artbench.training.networks import ModelBuilder
+from artbench.training.trials import Trial
+
+HEAD_BATCH_SIZE = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldData:
+    """What a network may learn from in one fold. The test rows are not among it."""
+
+    inputs: Inputs
+    """Features for a frozen recipe, else images."""
+    labels: Rows
+    train: Rows
+    validation: Rows
+    device: Device
+    seed: int
+
+    @property
+    def classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def train_and_validation(self) -> Rows:
+        return np.concatenate([self.train, self.validation])
+
+    def features(self, rows: Rows) -> NDArray[np.float32]:
+        return self.inputs(torch.from_numpy(rows)).cpu().numpy()
+
+    def linear_head(self, weight: NDArray[Any], bias: NDArray[Any]) -> nn.Module:
+        head = nn.Linear(weight.shape[1], self.classes).requires_grad_(False)
+        head.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
+        return head.to(self.device.target)
+
+    def validate(self, head: nn.Module, value: float) -> Trial:
+        """How a head that was fitted with this value does on the validation images."""
+        outputs = logits(head, self.inputs, self.validation, HEAD_BATCH_SIZE).cpu()
+        labels = torch.from_numpy(self.labels[self.validation])
+        loss, right = functional.cross_entropy(outputs, labels).item(), int((outputs.argmax(1) == labels).sum())
+        return Trial(value=value, validation_loss=loss, validation_accuracy=right / len(labels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitContext:
+    """What a regime may need besides the data."""
+
+    builder: ModelBuilder
+    optimizer: OptimizerSpec | None
+    bar: Bar
+    checkpoint: Checkpoint | None = None
+
+
+@dataclass
+class History:
+    train_loss: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+    validation_accuracy: list[float] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def epochs(self) -> int:
+        return len(self.validation_loss)
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1; 0 before the first."""
+        return self.validation_loss.index(min(self.validation_loss)) + 1 if self.epochs else 0
+
+
+@dataclass(frozen=True)
+class Fit:
+    network: nn.Module
+    """A head for a frozen recipe, else the whole classifier."""
+    chosen: float = 0.0
+    trials: list[Trial] = field(default_factory=list)
+    history: History = field(default_factory=History)
+    hit_epoch_cap: bool = False
+    batch_size: int = HEAD_BATCH_SIZE
+    """How many inputs the network can take at once."""
+
+
+def derived_seed(*parts: object) -> int:
+    return int(digest_of(parts)[:15], 16)
+
+
+@torch.no_grad()
+def logits(network: nn.Module, inputs: Inputs, rows: Rows, batch_size: int) -> Tensor:
+    network.eval()
+    return torch.cat([network(inputs(batch)) for batch in torch.from_numpy(rows).split(batch_size)])
