@@ -43,7 +43,7 @@ def main() -> None:
             print_row(title, f"{count:,}", f"{seconds:.1f} s", f"{count / seconds:.0f}", cpu, memory)
 
         builder = prepare_job(make_plan(RunOptions(task=task, model=arguments.model, regime="probe"))).builder
-        extract, sizes = Extractor.build(builder, choose_device()), [builder.request.image_size]
+        extract, sizes = Extractor(builder, choose_device()), [builder.request.image_size]
         started, cpu_before = time.perf_counter(), cpu_seconds()
         for batch in chunks(in_parallel(lambda path: decode(path, sizes), islice(cycle(paintings), few)), 256):
             extract(np.stack([image.pixels[0] for image in batch]))

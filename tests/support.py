@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from artbench.results.signing import sign, signing_key
+from artbench.results.store import SavedResult, signed_files, write_folder
 
 REPOSITORY = Path(__file__).parent.parent
 TINY = str(Path(__file__).with_name("tiny_model.py"))
@@ -45,3 +46,8 @@ def edit_result(folder, change, *, sign_again):
     (folder / "result.json").write_bytes(content)
     if sign_again:
         (folder / "result.json.sig").write_bytes(sign(content, signing_key()))
+
+
+def save_result(folder, result, packed_predictions, key):
+    write_folder(folder, signed_files(result, packed_predictions, key))
+    return SavedResult(**dict(result), path=folder)

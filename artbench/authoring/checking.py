@@ -114,6 +114,7 @@ def _require_light_listing(target: Target) -> None:
 def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
     from artbench.training import plugin_checks as checks
     from artbench.training.networks import ModelBuilder
+    from artbench.training.saved_classifier import restorable_arrays
 
     spec, attempt = model.spec, partial(_attempt, model.name)
     adam = find_optimizer(DEFAULT_OPTIMIZER).spec
@@ -147,7 +148,7 @@ def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
     yield attempt("same features in any batch", partial(checks.check_batch_independence, first), any_batch)
     differentiable = "Make the forward pass differentiable in train mode: avoid NumPy and in-place changes."
     yield attempt("gradients", partial(checks.check_gradients, first), differentiable)
-    yield attempt("saving and restoring", partial(checks.check_restoring, first))
+    yield attempt("saving and restoring", partial(restorable_arrays, first))
     for name, recipe in recipes.items():
         remedy = f"Make the encoder work on {device.target.type}, and return one tensor in train mode too."
         yield attempt(name, partial(checks.check_regime, builders[name], REGIMES[name], recipe, adam, device), remedy)

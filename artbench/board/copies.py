@@ -59,20 +59,19 @@ def find_copies(runs: Sequence[tuple[Result, Predictions]], *, strangers: bool) 
 
 def _overlapping(row_sets: Sequence[NDArray[np.int64]], clue: Clue) -> Iterator[tuple[int, int]]:
     sizes = np.array([len(rows) for rows in row_sets])
-    if np.count_nonzero(sizes >= clue.least_rows) < 2:
+    if not sizes.any():
         return
     _, columns = np.unique(np.concatenate(row_sets), return_inverse=True)
     holds = sparse.csr_array((np.ones(len(columns), np.int32), columns, np.r_[0, sizes.cumsum()]))
     shared = sparse.triu(holds @ holds.T, k=1)
-    first, second = sizes[shared.row], sizes[shared.col]
-    found = (shared.data >= clue.least_overlap * (first + second - shared.data)) & (
-        np.minimum(first, second) >= clue.least_rows
-    )
+    either = sizes[shared.row] + sizes[shared.col] - shared.data
+    found = (shared.data >= clue.least_overlap * either) & (shared.data >= clue.least_rows)
     yield from zip(shared.row[found].tolist(), shared.col[found].tolist(), strict=True)
 
 
 def _names(result: Result, with_signer: bool) -> Hashable:
-    return result.model, result.regime, result.optimizer, result.fraction, result.recipe, with_signer and result.signer
+    settings = result.regime, result.optimizer, result.fraction, result.recipe, result.protocol_version
+    return result.model, settings, with_signer and result.signer
 
 
 def _clock(result: Result) -> Hashable:

@@ -1,7 +1,7 @@
 """`artbench verify`: checks results offline, with no images and no torch, and runs none of their code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import permutations
 from pathlib import Path
 from typing import Literal
@@ -25,12 +25,10 @@ GIVE_A_RESULT = "Give a folder that `artbench run` wrote."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checked:
-    """A result as the verifier sees it. With any problem it has failed, and its standing is "unofficial"."""
+class Judgement:
+    """What the verifier makes of a result. With any problem it has failed, and its standing is "unofficial"."""
 
     path: Path
-    result: SavedResult | None = None
-    predictions: Predictions | None = None
     problems: list[str] = field(default_factory=list)
     standing: Standing = "unofficial"
     reasons: list[str] = field(default_factory=list)
@@ -39,8 +37,27 @@ class Checked:
     """The principal that its key is listed for."""
     reproduced_by: list[str] = field(default_factory=list)
     """The other listed principals who ran it again and agree."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict(Judgement):
+    """What `verify` reports."""
+
+    ok: bool
+    task: str | None
+    model: str | None
+    regime: str | None
+    accuracy: float | None
+    """None unless it passed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(Judgement):
+    """With what the site and `submit` need."""
+
+    result: SavedResult | None = None
+    predictions: Predictions | None = None
     reproduced_folds: dict[str, list[int]] = field(default_factory=dict)
-    """The folds that each of them ran."""
     files: list[Path] = field(default_factory=list)
     """All that belongs to the result, statements included."""
 
@@ -48,40 +65,11 @@ class Checked:
         found = [*self.problems, *(problem[:MAX_PROBLEM_LENGTH] for problem in problems)]
         return replace(self, problems=found, standing="unofficial") if problems else self
 
-
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
-    """What is reported of one result."""
-
-    path: Path
-    ok: bool
-    problems: list[str]
-    standing: Standing
-    reasons: list[str]
-    signer: str | None
-    reproduced_by: list[str]
-    task: str | None
-    model: str | None
-    regime: str | None
-    accuracy: float | None
-    """None unless it passed."""
-
-    @classmethod
-    def of(cls, checked: Checked) -> "Verdict":
-        result = checked.result
-        return cls(
-            path=checked.path,
-            ok=not checked.problems,
-            problems=checked.problems,
-            standing=checked.standing,
-            reasons=checked.reasons,
-            signer=checked.signer,
-            reproduced_by=checked.reproduced_by,
-            task=result.task if result else None,
-            model=result.model if result else None,
-            regime=result.regime if result else None,
-            accuracy=result.metrics.accuracy.mean if result and not checked.problems else None,
-        )
+    def verdict(self) -> Verdict:
+        judged = {each.name: getattr(self, each.name) for each in fields(Judgement)}
+        named = {name: getattr(self.result, name, None) for name in ("task", "model", "regime")}
+        accuracy = self.result.metrics.accuracy.mean if self.result and not self.problems else None
+        return Verdict(ok=not self.problems, accuracy=accuracy, **judged, **named)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +96,7 @@ def verify(
         raise ArtbenchError("There is nothing to verify.", GIVE_A_RESULT)
     board = Board.of(signers, accepted)
     held = None if signers is None else Path(signers).expanduser().with_name(RESULTS_FOLDER)
-    verdicts = [Verdict.of(each) for each in check_entrants(list(folders.values()), board, held, official_only)]
+    verdicts = [each.verdict() for each in check_entrants(list(folders.values()), board, held, official_only)]
     return Verification(ok=all(verdict.ok for verdict in verdicts), results=verdicts)
 
 

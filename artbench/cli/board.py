@@ -8,18 +8,20 @@ from typer import Argument, Exit, Option, Typer
 import artbench
 from artbench.base.errors import ArtbenchError
 from artbench.base.text import percent
-from artbench.cli import options, site
+from artbench.cli import options
 from artbench.cli.options import AsJson
 from artbench.cli.output import forward, print_line, print_table, report
 
 if TYPE_CHECKING:
     from artbench.board.comparison import Comparison
     from artbench.board.reproduction import Reproduction
+    from artbench.board.site.building import BuiltSite
     from artbench.board.submission import Submission
     from artbench.board.verification import Verification
 
 app = Typer()
-app.add_typer(site.app)
+site_app = Typer(no_args_is_help=True)
+app.add_typer(site_app, name="leaderboard", help="Build the leaderboard's site.")
 key_app = Typer(no_args_is_help=True)
 app.add_typer(key_app, name="key", help="The key that signs your results.")
 
@@ -97,6 +99,29 @@ def show_key(
 ) -> None:
     """Print your line for a board's allowed_signers. ARTBENCH_SIGNING_KEY names an SSH key of your own."""
     report(lambda: artbench.show_key(name=name), lambda key: print(key.line), as_json)
+
+
+@site_app.command()
+def build(
+    results_dir: Annotated[
+        Path | None, Argument(help="A folder of your own results. By default, the repository's board.")
+    ] = None,
+    out: Annotated[Path, Option(help="The site's folder: a new or empty one, or an earlier build.")] = Path("site"),
+    signers: Annotated[Path | None, Option(help="An allowed_signers file. A key that it does not list fails.")] = None,
+    accepted: Annotated[Path | None, Option(help="The accepted.toml that says which image files are ranked.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Verify and rescore every result, then write a static site."""
+
+    def show(site: "BuiltSite") -> None:
+        print_line(
+            f"Results verified: {site.official:,} official, {site.pending:,} pending, {site.unofficial:,} unofficial."
+        )
+        if site.unlisted:
+            print_line(f"Signed by an unlisted key: {site.unlisted:,}.")
+        print_line(f"Open {site.index}")
+
+    report(lambda: artbench.build_leaderboard(results_dir, out=out, signers=signers, accepted=accepted), show, as_json)
 
 
 def _points(difference: float, interval: tuple[float, float]) -> tuple[str, str]:

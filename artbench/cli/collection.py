@@ -64,9 +64,7 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Report damaged files, duplicates, leaks, class balance and likely wrong labels, with pictures."""
-    report(
-        lambda: artbench.audit(task, out=out, model=model, labels=labels, data=data, device=device), show_audit, as_json
-    )
+    forward(artbench.audit, locals(), show_audit)
 
 
 @app.command()

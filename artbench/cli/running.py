@@ -1,7 +1,7 @@
 """`artbench run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option, Typer
 
@@ -46,16 +46,7 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a model on a task over five folds, and write a signed result."""
-    forward(artbench.run, locals(), _show)
-
-
-def _show(answer: "SavedResult | DryRun") -> None:
-    from artbench.results.store import SavedResult
-
-    if isinstance(answer, SavedResult):
-        show_result(answer)
-    else:
-        show_dry_run(answer)
+    forward(artbench.run, locals(), cast(Any, show_dry_run if dry_run else show_result))
 
 
 def show_result(result: "SavedResult") -> None:

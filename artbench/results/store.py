@@ -40,17 +40,14 @@ class SavedResult(Result):
         return unpack_predictions(_packed_predictions(self), list(self.data.classes))
 
 
-def save_result(folder: Path, result: Result, packed_predictions: bytes, key: asyncssh.SSHKey) -> SavedResult:
+def signed_files(result: Result, packed_predictions: bytes, key: asyncssh.SSHKey) -> dict[str, bytes]:
     content = result.model_dump_json(indent=2).encode() + b"\n"
-    write_folder(
-        folder, {RESULT_FILE: content, SIGNATURE_FILE: sign(content, key), PREDICTIONS_FILE: packed_predictions}
-    )
-    return SavedResult(**dict(result), path=folder)
+    return {RESULT_FILE: content, SIGNATURE_FILE: sign(content, key), PREDICTIONS_FILE: packed_predictions}
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(folder: Path, files: Mapping[str, bytes], drafts: Path | None = None) -> None:
     """The folder appears with all its files or not at all, and never replaces one that has files."""
-    draft = folder.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = (drafts or folder.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
         for name, data in files.items():
             write_atomically(draft / name, data)

@@ -11,26 +11,17 @@ from numpy.typing import NDArray
 
 from artbench.base.errors import Diverged
 from artbench.base.progress import progress
-from artbench.base.records import Record
 from artbench.protocol.recipes import Recipe
 from artbench.results.predictions import Predictions, ranked_classes
 from artbench.results.schema import Curves, FoldRecord
 from artbench.runner.job import Job
+from artbench.runner.workspace import FoldOutcome
 from artbench.tasks.table import Rows, Table
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features
 from artbench.training.fitting import Fit, FitContext, FoldData, derived_seed, logits
 from artbench.training.inputs import FeatureInputs, ImageInputs, Inputs, Normaliser
-
-
-class FoldOutcome(Record):
-    """What a result needs of one fold."""
-
-    record: FoldRecord
-    ranked: list[list[int]]
-    confidence: list[float]
-    speed: Speed | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from artbench.runner.plan import Plan
 from artbench.runner.result import run_settings
 from artbench.tasks.definition import official_task
 from artbench.tasks.loading import list_task, listed_table
-from artbench.tasks.sources import source_of
+from artbench.tasks.sources import download_bytes
 from artbench.training.devices import Device
 from artbench.training.identity import Identity
 from artbench.training.throughput import images_per_second
@@ -64,7 +64,7 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
         hardware=device.hardware,
         precision=device.precision,
         unofficial_reasons=reasons_before_training(settings, definition.synthetic, on_builtin_task, options.folds),
-        data_download_bytes=source_of(plan.task).download_bytes(plan.task),
+        data_download_bytes=download_bytes(plan.task),
         weights_download_bytes=weights.download_bytes if weights and recipe.pretrained and not options.weights else 0,
         images_per_second=rate,
         assumed_epochs=plan.regime.usual_epochs(recipe),

@@ -7,16 +7,15 @@ from pathlib import Path
 import asyncssh
 
 from artbench.base.errors import ArtbenchError, Diverged
-from artbench.base.files import writing
 from artbench.base.locks import Busy, locked
 from artbench.base.memos import read_memo, write_memo
 from artbench.base.progress import progress, say
 from artbench.protocol.recipes import Recipe
-from artbench.results.store import SavedResult, load_result
-from artbench.runner.cross_validation import CrossValidation, FoldOutcome
+from artbench.results.store import SavedResult, load_result, write_folder
+from artbench.runner.cross_validation import CrossValidation
 from artbench.runner.job import Job
-from artbench.runner.result import write_result
-from artbench.runner.workspace import Workspace
+from artbench.runner.result import result_files
+from artbench.runner.workspace import FoldOutcome, Workspace
 from artbench.training.devices import Device
 from artbench.training.trials import Trial
 
@@ -100,22 +99,13 @@ class FoldTrainer:
 
 def finish(job: Job, workspace: Workspace, key: asyncssh.SSHKey) -> SavedResult:
     """Score and sign the finished folds, unless another process has, and clear the unfinished work away."""
-    if not workspace.result_folder.exists():
-        with locked(workspace.lock_file("result")):
-            if not workspace.result_folder.exists():
-                _publish(job, workspace, key)
+    with locked(workspace.lock_file("result")):
+        if not workspace.result_folder.exists():
+            outcomes = [outcome for fold in job.plan.options.folds if (outcome := workspace.finished_fold(fold))]
+            if len(outcomes) < len(job.plan.options.folds):
+                raise ArtbenchError(f"Some finished folds have gone from {workspace.folder}.", "Repeat the command.")
+            # Drafted inside the workspace, so that whatever a kill leaves of it is cleared away with the rest.
+            write_folder(workspace.result_folder, result_files(job, outcomes, key), drafts=workspace.folder)
     result = load_result(workspace.result_folder)
     workspace.clear_away()
     return result
-
-
-def _publish(job: Job, workspace: Workspace, key: asyncssh.SSHKey) -> None:
-    outcomes = [outcome for fold in job.plan.options.folds if (outcome := workspace.finished_fold(fold))]
-    if len(outcomes) < len(job.plan.options.folds):
-        raise ArtbenchError(f"Some finished folds have gone from {workspace.folder}.", "Repeat the command.")
-    # Written inside the workspace, so that whatever a kill leaves of it is cleared away with the rest.
-    draft = workspace.folder / "result"
-    shutil.rmtree(draft, ignore_errors=True)
-    write_result(job, outcomes, draft, key)
-    with writing(workspace.result_folder):
-        draft.rename(workspace.result_folder)

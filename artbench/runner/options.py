@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
 from typing import Any, cast
@@ -37,8 +37,9 @@ class RunOptions:
     """An earlier one only in order to reproduce a result."""
 
     @classmethod
-    def of(cls, **given: Any) -> "RunOptions":
-        """From a function's arguments, where paths are objects and numbers may be NumPy's. None means the default."""
+    def of(cls, **arguments: Any) -> "RunOptions":
+        """The options among a function's arguments, where paths are objects and numbers may be NumPy's."""
+        given = {field.name: arguments.get(field.name) for field in fields(cls)}
         return cls(**{name: _plain(name, value) for name, value in given.items() if value is not None})
 
     @property

@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import asyncssh
@@ -18,10 +17,11 @@ from artbench.results import schema
 from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import pack_predictions
 from artbench.results.signing import public_key_line
-from artbench.results.store import SavedResult, save_result
-from artbench.runner.cross_validation import FoldOutcome, predictions_of
+from artbench.results.store import signed_files
+from artbench.runner.cross_validation import predictions_of
 from artbench.runner.job import Job
 from artbench.runner.plan import Plan
+from artbench.runner.workspace import FoldOutcome
 from artbench.scoring.metrics import score
 from artbench.training.identity import Identity
 
@@ -29,7 +29,7 @@ RECORDED_PACKAGES = ("artbench", "torch", "torchvision", "timm", "numpy", "sciki
 WEIGHTS_FACTS = ("source", "revision", "licence", "trained_on")
 
 
-def write_result(job: Job, outcomes: Sequence[FoldOutcome], folder: Path, key: asyncssh.SSHKey) -> SavedResult:
+def result_files(job: Job, outcomes: Sequence[FoldOutcome], key: asyncssh.SSHKey) -> dict[str, bytes]:
     predictions, folds = predictions_of(job.data.table, outcomes), [outcome.record for outcome in outcomes]
     packed = pack_predictions(predictions)
     versions = {package: importlib.metadata.version(package) for package in RECORDED_PACKAGES}
@@ -52,8 +52,7 @@ def write_result(job: Job, outcomes: Sequence[FoldOutcome], folder: Path, key: a
         folds=folds,
     )
     reasons = unofficial_reasons(draft)
-    result = draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons})
-    return save_result(folder, result, packed, key)
+    return signed_files(draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons}), packed, key)
 
 
 def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:

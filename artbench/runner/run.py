@@ -36,22 +36,7 @@ def run(
     dry_run: bool = False,
 ) -> "SavedResult | DryRun":
     """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is."""
-    options = RunOptions.of(
-        task=task,
-        model=model,
-        regime=regime,
-        optimizer=optimizer,
-        fraction=fraction,
-        data=data,
-        seed=seed,
-        folds=fold,
-        max_epochs=max_epochs,
-        lr=lr,
-        batch_size=batch_size,
-        weights=weights,
-        tune_lr=tune_lr,
-    )
-    plan, out = make_plan(options), Path(out).expanduser()
+    plan, out = make_plan(RunOptions.of(**locals(), folds=fold)), Path(out).expanduser()
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.runner.dry_run import estimate_run

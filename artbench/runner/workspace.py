@@ -4,13 +4,22 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from artbench.base.errors import Diverged
 from artbench.base.memos import read_memo, write_memo
-from artbench.runner.cross_validation import FoldOutcome
+from artbench.base.records import Record
+from artbench.results.schema import FoldRecord
 
 UNFINISHED = ".unfinished"
+
+
+class FoldOutcome(Record):
+    """What a result needs of one fold."""
+
+    record: FoldRecord
+    ranked: list[list[int]]
+    confidence: list[float]
+    speed: tuple[float, str] | None
+    """The backbone's images per second, and where that was measured."""
 
 
 class Workspace:
@@ -26,10 +35,8 @@ class Workspace:
         return self.folder.with_name(f"{self.folder.name}.{part}.lock")
 
     def outcome(self, name: str) -> FoldOutcome | None:
-        try:
-            return FoldOutcome.model_validate(read_memo(self.folder / f"{name}.json"))
-        except ValidationError:
-            return None
+        kept = read_memo(self.folder / f"{name}.json")
+        return None if kept is None else FoldOutcome.model_validate(kept)
 
     def keep(self, name: str, outcome: FoldOutcome) -> None:
         write_memo(self.folder / f"{name}.json", outcome.model_dump(mode="json"))

@@ -59,11 +59,11 @@ class Grid(Record):
         return [self.tasks, self.models, self.regimes, self.optimizers, self.fractions]
 
     def job(self, task: str, model: str, regime: str, optimizer: str, fraction: float) -> RunOptions:
-        settings = self.model_dump(include={"data", "seed"})
+        settings = self.model_dump(include={"data", "seed", "folds"})
         if regime not in REGIMES or REGIMES[regime].uses_optimizer:
             settings |= self.model_dump(include={"max_epochs", "lr", "batch_size", "tune_lr"})
             settings["optimizer"] = optimizer
-        return RunOptions.of(task=task, model=model, regime=regime, fraction=fraction, folds=self.folds, **settings)
+        return RunOptions.of(task=task, model=model, regime=regime, fraction=fraction, **settings)
 
 
 class SweepFile(Grid):

@@ -13,6 +13,7 @@ from artbench.results.published import Published, published_figures
 from artbench.results.schema import Score
 from artbench.results.store import SavedResult
 from artbench.runner.options import RunOptions
+from artbench.runner.workspace import Workspace
 
 LOG_LINES = 200
 
@@ -68,6 +69,10 @@ class PreparedJob:
     checkpoint: Path | None
     data: bytes
     """The pickled TaskData, which all jobs on a task share."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.out, self.name)
 
 
 @dataclass(eq=False)

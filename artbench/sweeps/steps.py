@@ -26,7 +26,6 @@ from artbench.tasks.samples import Task
 if TYPE_CHECKING:
     from artbench.runner.execution import FoldTrainer
     from artbench.runner.job import Job
-    from artbench.runner.workspace import Workspace
 
 Loaded = TypeVar("Loaded")
 
@@ -85,15 +84,6 @@ def prepare(options: RunOptions, out: Path) -> PreparedJob:
     )
 
 
-def folds_left(prepared: PreparedJob) -> list[int]:
-    workspace = _workspace(prepared)
-    return [fold for fold in prepared.options.folds if workspace.needs(fold)]
-
-
-def has_result(prepared: PreparedJob) -> bool:
-    return _workspace(prepared).result_folder.exists()
-
-
 def train(prepared: PreparedJob, fold: int, device: str | None, *, wait: bool) -> bool:
     """Returns False if, without `wait`, another process has the fold."""
     try:
@@ -106,7 +96,7 @@ def train(prepared: PreparedJob, fold: int, device: str | None, *, wait: bool) -
 def sign(prepared: PreparedJob) -> SavedResult:
     from artbench.runner.execution import finish
 
-    return finish(_job(prepared), _workspace(prepared), signing_key())
+    return finish(_job(prepared), prepared.workspace, signing_key())
 
 
 def _once(known: dict[object, Loaded | ArtbenchError], key: object, load: Callable[[], Loaded]) -> Loaded:
@@ -129,12 +119,6 @@ def _load(plan: Plan) -> tuple[TaskData, bytes]:
     return data, pickle.dumps(data)
 
 
-def _workspace(prepared: PreparedJob) -> "Workspace":
-    from artbench.runner.workspace import Workspace
-
-    return Workspace(prepared.out, prepared.name)
-
-
 @lru_cache(maxsize=1)
 def _trainer(prepared: PreparedJob, device_name: str | None) -> "FoldTrainer":
     from artbench.runner.execution import FoldTrainer
@@ -145,24 +129,20 @@ def _trainer(prepared: PreparedJob, device_name: str | None) -> "FoldTrainer":
     # The job before must not count towards this one's peak.
     _trainer.cache_clear()
     gc.collect()
-    return FoldTrainer(job, _workspace(prepared), device)
+    return FoldTrainer(job, prepared.workspace, device)
 
 
 def _job(prepared: PreparedJob) -> "Job":
-    if prepared.name not in _jobs:
-        _jobs[prepared.name] = _restore(prepared)
-    return _jobs[prepared.name]
-
-
-def _restore(prepared: PreparedJob) -> "Job":
-    """The job that another process prepared. Its name is worked out afresh, which shows any change in the code."""
+    """Of a job that another process prepared, the name is worked out afresh, which shows any change in the code."""
     from artbench.runner.job import prepare_job
 
-    data: TaskData = _unpack(prepared.data)
-    job = prepare_job(make_plan(prepared.options, data.task), data, prepared.checkpoint)
-    if job.name != prepared.name:
-        raise ArtbenchError(
-            "The model, the optimizer or a library has changed since the job was prepared.",
-            "Repeat the command. On a cluster, the nodes must see the same installation and ARTBENCH_HOME.",
-        )
-    return job
+    if prepared.name not in _jobs:
+        data: TaskData = _unpack(prepared.data)
+        job = prepare_job(make_plan(prepared.options, data.task), data, prepared.checkpoint)
+        if job.name != prepared.name:
+            raise ArtbenchError(
+                "The model, the optimizer or a library has changed since the job was prepared.",
+                "Repeat the command. On a cluster, the nodes must see the same installation and ARTBENCH_HOME.",
+            )
+        _jobs[job.name] = job
+    return _jobs[prepared.name]

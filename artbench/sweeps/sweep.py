@@ -109,6 +109,6 @@ def _prepare(worker: Worker, jobs: list[SweepJob], out: Path) -> None:
                 jobs.remove(job)
                 continue
             names.add(prepared.name)
-            job.report = replace(job.report, done_before=worker.call(steps.has_result, prepared))
+            job.report = replace(job.report, done_before=prepared.workspace.result_folder.exists())
         if job.open:
             refresh(worker, job, "here")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from artbench.base.errors import Diverged
 from artbench.base.progress import console, say
 from artbench.sweeps import steps
 from artbench.sweeps.jobs import Failure, SweepJob
@@ -30,6 +31,8 @@ def working_on(worker: Worker, job: SweepJob, place: str, activity: str) -> Iter
         yield
     except Failure as failure:
         job.fail(failure)
+    except Diverged as verdict:
+        job.fail(Failure.of(verdict))
     finally:
         del job.activity[place]
 
@@ -37,6 +40,6 @@ def working_on(worker: Worker, job: SweepJob, place: str, activity: str) -> Iter
 def refresh(worker: Worker, job: SweepJob, place: str) -> None:
     """Read from the job's files which folds are left, and if there are none, sign its result."""
     with working_on(worker, job, place, "Scoring"):
-        job.folds_left = worker.call(steps.folds_left, job.prepared)
+        job.folds_left = list(filter(job.prepared.workspace.needs, job.options.folds))
         if not job.folds_left:
             job.succeed(worker.call(steps.sign, job.prepared))

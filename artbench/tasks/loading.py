@@ -16,7 +16,7 @@ from artbench.images.sets import ImageSet
 from artbench.tasks.definition import Selection, official_task
 from artbench.tasks.grouping import group_identical
 from artbench.tasks.samples import Listing, Sample, Task
-from artbench.tasks.sources import source_of
+from artbench.tasks.sources import list_samples
 from artbench.tasks.splits import select
 from artbench.tasks.table import Table, require_enough
 
@@ -50,7 +50,7 @@ def list_task(task: Task) -> Listing:
 
 def chosen_samples(task: Task) -> Listing:
     """The task's samples, though they may be too few for five folds."""
-    listing = source_of(task).list_samples(task)
+    listing = list_samples(task)
     selection = task.definition.selection
     samples = select(_of_chosen_classes(listing.samples, selection), selection)
     if pins := task.definition.pins:

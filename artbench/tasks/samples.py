@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import TaskDefinition
+
+Source = TypeVar("Source")
 
 
 class Repository(Protocol):
@@ -42,6 +44,10 @@ class Task:
     """The export or Hub data set that the data comes from."""
     dataset: Any = None
     """A `datasets.Dataset` that was given as the task."""
+
+    def source(self, kind: type[Source]) -> Source:
+        assert isinstance(self.definition.source, kind)
+        return self.definition.source
 
 
 class Sample(NamedTuple):

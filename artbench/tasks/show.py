@@ -10,7 +10,7 @@ from artbench.tasks.definition import official_task
 from artbench.tasks.loading import list_task, listed_table, load_task
 from artbench.tasks.lookup import TaskLike, open_task
 from artbench.tasks.samples import Task
-from artbench.tasks.sources import source_of
+from artbench.tasks.sources import download_bytes
 from artbench.tasks.table import Table
 
 Basis = Literal["pins", "labels", "images"]
@@ -77,16 +77,16 @@ def show_task(task: TaskLike, *, data: PathLike | None = None) -> TaskOverview:
         licence=definition.licence,
         citation=definition.citation,
         caveats=definition.caveats,
-        download_bytes=source_of(opened).download_bytes(opened),
+        download_bytes=download_bytes(opened),
     )
 
 
 def _look_at(task: Task) -> tuple[Basis, Table | None, dict[str, str]]:
     pins = task.definition.pins
-    if pins and not task.data and source_of(task).download_bytes(task):
+    if pins and not task.data and download_bytes(task):
         return "pins", None, {}
     listing = list_task(task)
-    if pins or source_of(task).download_bytes(task):
+    if pins or download_bytes(task):
         return "labels", listed_table(task, listing), {}
     # Only decoding shows which images a run leaves out. The run then finds these pixels in the cache.
     loaded = load_task(task, [PRETRAINED_SIZE], listing)

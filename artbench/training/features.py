@@ -19,7 +19,7 @@ from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.pixel_cache import pixel_key
 from artbench.tasks.loading import TaskData
-from artbench.training.devices import CPU, Device
+from artbench.training.devices import Device
 from artbench.training.identity import Identity
 from artbench.training.inputs import Normaliser
 from artbench.training.networks import ModelBuilder, PlacedEncoder
@@ -38,20 +38,12 @@ class Speed(NamedTuple):
 class Extractor:
     """uint8 pixels (N, size, size, 3) to fp32 features (N, width), by the quickest path."""
 
-    def __init__(self, encoder: torch.nn.Module, builder: ModelBuilder, device: Device) -> None:
-        self.batch_size = BATCH_SIZES[device.target.type]
-        self._device = device
-        self._name = builder.spec.name
+    def __init__(self, builder: ModelBuilder, device: Device, encoder: torch.nn.Module | None = None) -> None:
+        self.batch_size, self._device, self._name = BATCH_SIZES[device.target.type], device, builder.spec.name
+        folded = fold_batch_norms(builder.build().encoder if encoder is None else encoder, builder.sample_inputs())
         with device.working():
-            self._encoder = PlacedEncoder(
-                fold_batch_norms(encoder, builder.sample_inputs()), builder, device, frozen=True
-            )
+            self._encoder = PlacedEncoder(folded, builder, device, frozen=True)
             self._normalise = Normaliser(builder.spec.preprocessing, device)
-
-    @classmethod
-    def build(cls, builder: ModelBuilder, device: Device) -> "Extractor":
-        with CPU.seeded(0):
-            return cls(builder.build().encoder, builder, device)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         # A short batch is filled up: kernels round differently by batch size, and an image's features must not
@@ -90,7 +82,7 @@ def cached_features(
 def _extract_into(
     store: RowStore, keys: Sequence[str], pixels: RowStore, builder: ModelBuilder, device: Device, deadline: float
 ) -> None:
-    extract = Extractor.build(builder, device)
+    extract = Extractor(builder, device)
     step = extract.batch_size if device.is_cpu else ROWS_PER_SHARD
     with progress(f"Features from {builder.spec.name}", len(keys)) as bar:
         for shard in chunks(keys, ROWS_PER_SHARD):

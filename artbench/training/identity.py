@@ -11,9 +11,8 @@ from artbench.base.digests import digest_of
 from artbench.base.home import cache_folder
 from artbench.base.locks import locked
 from artbench.base.memos import memoized, read_memo, remembered_digest, write_memo
-from artbench.plugins.contract import Backbone, OptimizerSpec
+from artbench.plugins.contract import OptimizerSpec
 from artbench.plugins.registry import Found, Plugin
-from artbench.training.devices import CPU
 from artbench.training.networks import ModelBuilder
 
 
@@ -32,11 +31,11 @@ def identify(builder: ModelBuilder, plugin: Plugin) -> Identity:
     versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
     known = [versions, preprocessing.mean, preprocessing.std, request.image_size, file_digest]
     if not plugin.builtin:
-        return _examine(builder, digest_of([known, plugin.source_digest]), file_digest)
+        return _examine(builder, digest_of([known, plugin.source_digest]), file_digest, builtin=False)
     # A built-in model's `build` is plain data that describes the network. So its key is the same on every machine,
     # and a later run need not import timm and build it to know it.
     key = digest_of([known, repr(builder.spec.build)])
-    return Identity(**memoized(["model", key], lambda: asdict(_identity(_tried(builder)[0], key, file_digest))))
+    return Identity(**memoized(["model", key], lambda: asdict(_examine(builder, key, file_digest, builtin=True))))
 
 
 def identify_optimizer(optimizer: Found[OptimizerSpec]) -> str:
@@ -44,21 +43,14 @@ def identify_optimizer(optimizer: Found[OptimizerSpec]) -> str:
     return optimizer.name if optimizer.plugin.builtin else optimizer.plugin.source_digest
 
 
-def _examine(builder: ModelBuilder, known: str, file_digest: str | None) -> Identity:
-    backbone, features = _tried(builder)
-    tensors_digest = state_digest(backbone.encoder) if builder.request.pretrained else None
-    layout = [(name, type(module).__qualname__) for name, module in backbone.encoder.named_modules()]
-    key = _behaviour_key(digest_of([known, tensors_digest, layout, backbone.width]), features.flatten().tolist())
-    return _identity(backbone, key, file_digest or tensors_digest)
-
-
-def _tried(builder: ModelBuilder) -> tuple[Backbone, torch.Tensor]:
-    with CPU.seeded(0):
-        backbone = builder.build()
-        return backbone, builder.sample_features(backbone)
-
-
-def _identity(backbone: Backbone, key: str, weights_digest: str | None) -> Identity:
+def _examine(builder: ModelBuilder, known: str, file_digest: str | None, builtin: bool) -> Identity:
+    backbone = builder.build()
+    features, key, weights_digest = builder.sample_features(backbone), known, file_digest
+    if not builtin:
+        tensors_digest = state_digest(backbone.encoder) if builder.request.pretrained else None
+        layout = [(name, type(module).__qualname__) for name, module in backbone.encoder.named_modules()]
+        key = _behaviour_key(digest_of([known, tensors_digest, layout, backbone.width]), features.flatten().tolist())
+        weights_digest = file_digest or tensors_digest
     parameters = sum(parameter.numel() for parameter in backbone.encoder.parameters())
     return Identity(key=key, weights_digest=weights_digest, parameters=parameters, width=backbone.width)
 

@@ -1,6 +1,7 @@
 """Building a plugin's encoder, and putting a head on it."""
 
 from collections import OrderedDict
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,10 +26,14 @@ class ModelBuilder:
     def of(cls, spec: ModelSpec, image_size: int, pretrained: bool, checkpoint: Path | None = None) -> "ModelBuilder":
         return cls(spec, BuildRequest(pretrained=pretrained, image_size=image_size, checkpoint=checkpoint))
 
-    def build(self) -> Backbone:
+    def build(self, seed: int | None = 0) -> Backbone:
+        """Any random weights come from `seed`, or for None from torch's own state."""
         checkpoint = self.request.checkpoint
         remedy = f"Check that {checkpoint} holds weights for this model. " if checkpoint else ""
-        with blamed_on_spec(self.spec, "could not be built", remedy):
+        with (
+            blamed_on_spec(self.spec, "could not be built", remedy),
+            nullcontext() if seed is None else CPU.seeded(seed),
+        ):
             backbone = self.spec.build(self.request)
             if not isinstance(backbone, Backbone) or not isinstance(backbone.encoder, nn.Module):
                 raise TypeError("build must return a Backbone whose encoder is a torch module")
@@ -88,7 +93,7 @@ class PlacedEncoder(nn.Module):
 
 def classifier(builder: ModelBuilder, classes: int, dropout: float, device: Device) -> nn.Module:
     """A fresh network with the parts `encoder`, `dropout` and `head`."""
-    backbone = builder.build()
+    backbone = builder.build(seed=None)
     parts = OrderedDict(
         encoder=PlacedEncoder(backbone.encoder, builder, device),
         dropout=nn.Dropout(dropout),

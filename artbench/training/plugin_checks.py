@@ -24,7 +24,6 @@ from artbench.training.fitting import FitContext, FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder
-from artbench.training.saved_classifier import encoder_arrays, restore_backbone
 
 if TYPE_CHECKING:
     from artbench.regimes.regime import Regime
@@ -32,11 +31,6 @@ if TYPE_CHECKING:
 CLASSES = 2
 # A share of the features' size. Rounding stays far below it.
 TOLERANCE = 1e-3
-
-
-def _encoder(builder: ModelBuilder, seed: int = 0) -> nn.Module:
-    with CPU.seeded(seed):
-        return builder.build().encoder.eval()
 
 
 def _close(first: Tensor, second: Tensor) -> bool:
@@ -51,7 +45,7 @@ def _differing(first: nn.Module, second: nn.Module) -> list[str]:
 
 def reads_checkpoint(builder: ModelBuilder) -> bool:
     """Whatever format a model's checkpoints have, one that reads them cannot be built from an empty file."""
-    with tempfile.TemporaryDirectory() as folder, CPU.seeded(0):
+    with tempfile.TemporaryDirectory() as folder:
         empty = Path(folder, "empty.safetensors")
         empty.touch()
         try:
@@ -62,13 +56,13 @@ def reads_checkpoint(builder: ModelBuilder) -> bool:
 
 
 def check_weights(builder: ModelBuilder) -> str | None:
-    first, second = _encoder(builder), _encoder(builder, seed=1)
+    first, second = builder.build().encoder, builder.build(seed=1).encoder
     if random := _differing(first, second):
         raise ArtbenchError(
             f"Two pretrained builds differ in {some_of(random, 3)}, so these are random.",
             "When request.pretrained is true, load every tensor of the encoder, and drop the layers that have none.",
         )
-    fresh = _encoder(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), seed=2)
+    fresh = ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False).build(seed=2).encoder
     if any(parameter.ndim > 1 for parameter in first.parameters()) and not _differing(first, fresh):
         raise ArtbenchError(
             "It has the pretrained weights even when request.pretrained is false, as it is in scratch.",
@@ -97,7 +91,7 @@ def check_shapes(builder: ModelBuilder) -> None:
 
 @torch.no_grad()
 def check_batch_independence(builder: ModelBuilder) -> None:
-    encoder, inputs = _encoder(builder), builder.sample_inputs()
+    encoder, inputs = builder.build().encoder.eval(), builder.sample_inputs()
     with blamed_on_spec(builder.spec, "fails on a batch of three"):
         features, again = encoder(inputs).clone(), encoder(inputs).clone()
         among_others = encoder(torch.cat([inputs[1:] + 2, inputs[1:] / 4, inputs[:1]]))[-1]
@@ -115,7 +109,7 @@ def check_batch_independence(builder: ModelBuilder) -> None:
 
 
 def check_gradients(builder: ModelBuilder) -> str | None:
-    encoder = _encoder(builder).train()
+    encoder = builder.build().encoder.train()
     sizes = {name: parameter.numel() for name, parameter in encoder.named_parameters()}
     if not sizes:
         return "The encoder has no parameters, so only the head learns."
@@ -144,16 +138,6 @@ def check_gradients(builder: ModelBuilder) -> str | None:
     return f"Never trained: {some_of(idle, 3)}." if idle else None
 
 
-def check_restoring(builder: ModelBuilder) -> None:
-    """As a resumed run and a fitted model do it: into a new encoder that starts from other random weights."""
-    arrays = encoder_arrays(_encoder(builder, seed=1), builder)
-    remedy = (
-        "Make every tensor a parameter or a buffer, keep layers in an nn.ModuleList instead of a list, and build the "
-        "same network whether or not request.pretrained is true."
-    )
-    restore_backbone(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), arrays, remedy)
-
-
 def check_regime(
     builder: ModelBuilder, regime: "Regime[Any]", recipe: Recipe, optimizer: OptimizerSpec, device: Device
 ) -> None:
@@ -163,7 +147,7 @@ def check_regime(
     inputs: Inputs
     with device.working(), device.seeded(0), progress("Training", None) as bar:
         if recipe.frozen:
-            inputs = FeatureInputs(Extractor.build(builder, device)(pixels), device)
+            inputs = FeatureInputs(Extractor(builder, device)(pixels), device)
         else:
             normalise = Normaliser(builder.spec.preprocessing, device)
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731

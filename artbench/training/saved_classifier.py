@@ -38,11 +38,6 @@ def encoder_arrays(encoder: nn.Module, builder: ModelBuilder) -> Arrays:
     }
 
 
-def frozen_arrays(builder: ModelBuilder) -> Arrays:
-    with CPU.seeded(0):
-        return encoder_arrays(builder.build().encoder, builder)
-
-
 def head_arrays(heads: Sequence[nn.Module]) -> Arrays:
     """One linear head whose logits are the mean of these heads' logits."""
     return {
@@ -66,8 +61,7 @@ def _features(encoder: nn.Module, builder: ModelBuilder, pictures: NDArray[np.ui
 def restore_backbone(builder: ModelBuilder, arrays: Arrays, remedy: str) -> Backbone:
     """Refuses code that does not compute from these weights what was computed when they were stored."""
     changed = f"The code of {builder.spec.name!r} does not compute what it did with the fitted weights"
-    with CPU.seeded(0):
-        backbone = builder.build()
+    backbone = builder.build(seed=1)  # not the seed of any stored encoder, so that a tensor left unrestored shows
     encoder, expected = backbone.encoder.eval(), arrays["check.features"]
     with blamed_on(changed, remedy):
         encoder.load_state_dict(_tensors(arrays, "encoder."))
@@ -76,6 +70,17 @@ def restore_backbone(builder: ModelBuilder, arrays: Arrays, remedy: str) -> Back
     if not same:
         raise ArtbenchError(f"{changed}: it gives other features for the same pictures.", remedy)
     return backbone
+
+
+def restorable_arrays(builder: ModelBuilder) -> Arrays:
+    """`encoder_arrays` of a fresh encoder, once it is shown that one with other random weights can be restored."""
+    arrays = encoder_arrays(builder.build().encoder, builder)
+    remedy = (
+        "Make every tensor a parameter or a buffer, keep layers in an nn.ModuleList instead of a list, and build the "
+        "same network whether or not request.pretrained is true."
+    )
+    restore_backbone(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), arrays, remedy)
+    return arrays
 
 
 def _tensors(arrays: Arrays, prefix: str) -> dict[str, Tensor]:
@@ -93,7 +98,7 @@ class Classifier:
     """uint8 pixels (N, size, size, 3) to their features and logits."""
 
     def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
-        self._extract = Extractor(backbone.encoder, builder, device)
+        self._extract = Extractor(builder, device, backbone.encoder)
         self._head = _head(arrays)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats]:

@@ -22,7 +22,7 @@ def images_per_second(spec: ModelSpec, recipe: Recipe, device: Device) -> float:
     shape = recipe.image_size, recipe.image_size, 3
     with device.working(), device.seeded(0):
         if recipe.frozen:
-            extract = Extractor.build(builder, device)
+            extract = Extractor(builder, device)
             pixels = np.zeros((extract.batch_size, *shape), np.uint8)
             return len(pixels) / _seconds_per_call(lambda: extract(pixels))
         network = classifier(builder, 2, 0, device).train()

@@ -16,11 +16,12 @@ from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions, pack_predictions
 from artbench.results.schema import RecipeRecord, Result
 from artbench.results.signing import public_key_line, sign
-from artbench.results.store import load_result, save_result
+from artbench.results.store import load_result
 from artbench.scoring.metrics import score
 from artbench.tasks.definition import DemoSource, Pins, TaskDefinition
 from artbench.tasks.samples import Sample
 from artbench.tasks.table import Table
+from support import save_result
 
 TASK = "six-styles"
 IMAGES = digest_of("the real images")

@@ -180,7 +180,7 @@ def test_real_weights_give_the_features_that_timm_gives(name):
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
     with torch.no_grad():
         expected = reference(torchvision.transforms.Normalize(config["mean"], config["std"])(images)).numpy()
-    ours = Extractor.build(ModelBuilder.of(spec, 224, True, file), CPU)(pixels)
+    ours = Extractor(ModelBuilder.of(spec, 224, True, file), CPU)(pixels)
     error = np.abs(ours - expected).max() / np.abs(expected).max()
     print(f"{name}: {error:.1e}")
     assert error < 1e-4

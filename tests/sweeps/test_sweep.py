@@ -127,10 +127,12 @@ def test_a_job_whose_code_changed_after_it_was_prepared_is_refused(pictures, tmp
     model = tmp_path / "model.py"
     model.write_text(Path(TINY).read_text())
     prepared = steps.prepare(RunOptions(task=str(pictures), model=str(model), regime="probe"), tmp_path / "results")
-    assert steps._restore(prepared).name == prepared.name
+    steps._jobs.clear()  # as in another process
+    assert steps._job(prepared).name == prepared.name
+    steps._jobs.clear()
     model.write_text(model.read_text().replace("ReLU", "GELU"))
     with pytest.raises(artbench.ArtbenchError, match="has changed since"):
-        steps._restore(prepared)
+        steps._job(prepared)
 
 
 def test_a_slot_keeps_to_its_job_and_helps_only_when_no_other_is_left():

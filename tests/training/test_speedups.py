@@ -60,13 +60,13 @@ def tolerance(device):
 def test_features_are_the_plain_ones(name, device):
     encoder, device = timm_encoder(name), choose_device(device)
     expected = encoder.eval()(PLAIN_IMAGES).detach().numpy()
-    features = Extractor.build(builder_of(encoder), device)(PIXELS)
+    features = Extractor(builder_of(encoder), device)(PIXELS)
     assert np.abs(features - expected).max() <= tolerance(device) * np.abs(expected).max()
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_features_do_not_depend_on_the_other_images_in_the_batch(name):
-    extract = Extractor.build(builder_of(timm_encoder(name)), CPU)
+    extract = Extractor(builder_of(timm_encoder(name)), CPU)
     assert np.array_equal(extract(PIXELS[[13, 2, 7]]), extract(PIXELS)[[13, 2, 7]])
 
 
@@ -131,5 +131,5 @@ class Awkward(nn.Module):
 
 def test_a_network_that_allows_neither_folding_nor_channels_last_still_runs():
     encoder = Awkward().eval()
-    features = Extractor.build(builder_of(encoder), CPU)(PIXELS)
+    features = Extractor(builder_of(encoder), CPU)(PIXELS)
     np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)

@@ -45,19 +45,7 @@ def fit(
     """Learn a task's labels, and write one model file for `predict` and `explain`."""
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    options = RunOptions.of(
-        task=task,
-        model=model,
-        regime=regime,
-        optimizer=optimizer,
-        data=data,
-        seed=seed,
-        max_epochs=max_epochs,
-        lr=lr,
-        batch_size=batch_size,
-        weights=weights,
-    )
-    plan = make_plan(options)
+    plan = make_plan(RunOptions.of(**locals()))
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file

@@ -25,8 +25,7 @@ from artbench.runner.workspace import Workspace
 from artbench.tasks.table import Rows
 from artbench.training.devices import Device
 from artbench.training.features import Extractor, cached_features
-from artbench.training.networks import ModelBuilder
-from artbench.training.saved_classifier import encoder_arrays, frozen_arrays, head_arrays, restore_backbone
+from artbench.training.saved_classifier import encoder_arrays, head_arrays, restorable_arrays
 
 
 class Trained(NamedTuple):
@@ -37,7 +36,7 @@ class Trained(NamedTuple):
 
 def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -> ModelFile:
     """Train, calibrate and save. A run that was interrupted carries on from its checkpoint."""
-    untrained = _restorable_encoder(job)
+    untrained = restorable_arrays(job.builder)  # before any training, which a failure would waste
     with _checkpoint(Workspace(out.parent, f"fit_{job.name}")) as checkpoint:
         folds = CrossValidation(job, device)
         trained = _train_heads(folds, untrained) if job.plan.recipe.frozen else _train_network(folds, checkpoint)
@@ -46,17 +45,6 @@ def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -
             file.arrays.update(_examples(folds, file))
         file.save()
     return file
-
-
-def _restorable_encoder(job: Job) -> Arrays:
-    """Finds out before any training whether the model can be built again from its weights alone."""
-    arrays = frozen_arrays(job.builder)
-    restore_backbone(
-        ModelBuilder.of(job.builder.spec, job.plan.recipe.image_size, pretrained=False),
-        arrays,
-        "Its `build` must give the same network whether or not it is pretrained, with all its state in `state_dict`.",
-    )
-    return arrays
 
 
 @contextmanager
@@ -131,5 +119,5 @@ def _examples(folds: CrossValidation, file: ModelFile) -> Arrays:
         features, _ = cached_features(job.builder, job.identity, job.data, folds.device)
         return example_arrays(job.data, size, lambda rows, _: features[rows])
     backbone, builder = restore(file, job.builder.spec)
-    extract = Extractor(backbone.encoder, builder, folds.device)
+    extract = Extractor(builder, folds.device, backbone.encoder)
     return example_arrays(job.data, size, lambda _, pixels: extract(pixels))

@@ -1,18 +1,21 @@
-"""One module for each `kind` of source in a task file."""
+"""One module for each `kind` of source. It has `list_samples`, and `download_bytes` if it downloads anything."""
 
 import importlib
-from typing import Protocol, cast
+from types import ModuleType
 
 from artbench.tasks.samples import Listing, Task
 
 
-class SourceModule(Protocol):
-    def list_samples(self, task: Task) -> Listing: ...
-
-    def download_bytes(self, task: Task) -> int:
-        """How much is still to be downloaded. Downloads no data itself."""
+def list_samples(task: Task) -> Listing:
+    listing: Listing = _module(task).list_samples(task)
+    return listing
 
 
-def source_of(task: Task) -> SourceModule:
+def download_bytes(task: Task) -> int:
+    """How much is still to be downloaded. Downloads no data itself."""
+    return _module(task).download_bytes(task) if hasattr(_module(task), "download_bytes") else 0
+
+
+def _module(task: Task) -> ModuleType:
     # Imported on demand, so that a run waits only for the libraries of its own source.
-    return cast(SourceModule, importlib.import_module(f"{__name__}.{task.definition.source.kind}"))
+    return importlib.import_module(f"{__name__}.{task.definition.source.kind}")

@@ -50,11 +50,6 @@ def download_bytes(task: Task) -> int:
     return task.repository.missing_bytes(_data_files(task)) if task.repository else 0
 
 
-def _source(task: Task) -> DatasetSource:
-    assert isinstance(task.definition.source, DatasetSource)
-    return task.definition.source
-
-
 def _repository(task: Task) -> Repository:
     assert task.repository
     return task.repository
@@ -67,7 +62,7 @@ def _how_to_choose_label(task: Task) -> str:
 
 def _data_files(task: Task) -> list[str]:
     """The parquet shards, or else the image files. Never empty."""
-    source, repository = _source(task), _repository(task)
+    source, repository = task.source(DatasetSource), _repository(task)
     if missing := [name for name in source.sha256 if name not in repository.names]:
         raise ArtbenchError(
             f"{repository.title} lacks files that its task file lists: {some_of(missing)}.",
@@ -115,7 +110,7 @@ def _require_one_whole_subset(repository: Repository, shards: Sequence[str]) -> 
 def _fetch(task: Task, names: Sequence[str]) -> dict[str, Path]:
     repository = _repository(task)
     files = repository.fetch(names, task.definition.licence or f"see the card of {repository.title}")
-    pinned = _source(task).sha256
+    pinned = task.source(DatasetSource).sha256
     if changed := [name for name in names if name in pinned and remembered_digest(files[name]) != pinned[name]]:
         raise ArtbenchError(
             f"In {repository.title}, the checksum is not the one in the task file for {some_of(changed)}.",
@@ -125,7 +120,7 @@ def _fetch(task: Task, names: Sequence[str]) -> dict[str, Path]:
 
 
 def _from_shards(task: Task, names: Sequence[str]) -> Listing:
-    source, repository = _source(task), _repository(task)
+    source, repository = task.source(DatasetSource), _repository(task)
     if source.sha256:  # so that a damaged shard is reported as that, and not as wrong labels
         _fetch(task, names)
     with repository.open(names[0]) as file, open_parquet(file, names[0]) as shard:
@@ -184,7 +179,7 @@ def _by_id(samples: Sequence[Sample | None], values: Iterable[Any]) -> dict[str,
 
 def _from_image_files(task: Task, names: Sequence[str]) -> Listing:
     """Labelled by metadata files where there are any, and else by the folder that each image is in."""
-    source, repository = _source(task), _repository(task)
+    source, repository = task.source(DatasetSource), _repository(task)
     sheets = sorted(filter(METADATA.fullmatch, fnmatch.filter(repository.names, source.files)))
     rows = [row for name, file in repository.fetch(sheets).items() for row in _metadata_rows(name, file)]
     if missing := sorted({row["file_name"] for row in rows} - set(names)):
@@ -243,7 +238,7 @@ class _DatasetImages:
 
 
 def _from_memory(task: Task) -> Listing:
-    source, dataset = _source(task), task.dataset.with_format("arrow")
+    source, dataset = task.source(DatasetSource), task.dataset.with_format("arrow")
     schema, how_to_choose = dataset.features.arrow_schema, "Keep only one of them, with the data set's remove_columns."
     image = choose_image_column(source, schema, how_to_choose)
     columns = choose_columns(source, schema, class_names_in(schema), how_to_choose)

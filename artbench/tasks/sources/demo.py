@@ -90,14 +90,9 @@ class DrawnImages:
 
 
 def list_samples(task: Task) -> Listing:
-    source = task.definition.source
-    assert isinstance(source, DemoSource)
+    source = task.source(DemoSource)
     if task.data:
         raise ArtbenchError("The demo draws its own pictures.", "Leave out --data, or give your folder as --task.")
     names = {f"{style}/{number}.jpg": style for style in STYLES for number in range(source.per_class)}
     samples = [Sample(name, style, name) for name, style in names.items()]
     return Listing(samples, lambda: DrawnImages(source.seed, content_digest(Path(__file__))))
-
-
-def download_bytes(task: Task) -> int:
-    return 0

@@ -14,8 +14,7 @@ SPLIT_NAME = re.compile(r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?)[ _-]?(se
 
 
 def list_samples(task: Task) -> Listing:
-    source = task.definition.source
-    assert isinstance(source, FolderSource)
+    source = task.source(FolderSource)
     root = Path(task.data).expanduser() if task.data else task.folder / Path(source.path).expanduser()
     files = find_images(root)
     samples = [Sample(name, name.partition("/")[0], name) for name in files if "/" in name]
@@ -31,7 +30,3 @@ def list_samples(task: Task) -> Listing:
     if loose := [name for name in files if "/" not in name]:
         say(f"Passed over images that are in no class folder: {some_of(loose)}.")
     return Listing(samples, lambda: ImageFiles(root, files))
-
-
-def download_bytes(task: Task) -> int:
-    return 0

@@ -54,7 +54,7 @@ class Objects(NamedTuple):
 
 
 def list_samples(task: Task) -> Listing:
-    source = _source(task)
+    source = task.source(RijksSource)
     records = _objects(task, RECORDS) if source.label == "creator" else None
     labels = _creators(records) if records else _ground_truth(next(_copies(task, GROUND_TRUTH)), source)
 
@@ -71,7 +71,7 @@ def list_samples(task: Task) -> Listing:
 
 
 def download_bytes(task: Task) -> int:
-    source = _source(task)
+    source = task.source(RijksSource)
     if task.data:
         return 0
     labels = RECORDS if source.label == "creator" else GROUND_TRUTH
@@ -85,15 +85,10 @@ def creator_of(record: str) -> str:
     return creators[0] if len(creators) == 1 and "anoniem" not in creators[0] and creators[0] != ":" else ""
 
 
-def _source(task: Task) -> RijksSource:
-    assert isinstance(task.definition.source, RijksSource)
-    return task.definition.source
-
-
 def _copies(task: Task, part: Part) -> Iterator[Path]:
     """At least one. --data may name the folder with all the files, or any one of them."""
     if not task.data:
-        yield Article(_source(task).article_url).fetch(part.file, task.definition.licence)
+        yield Article(task.source(RijksSource).article_url).fetch(part.file, task.definition.licence)
         return
     root = given = Path(task.data).expanduser().absolute()
     while root.is_file() or root.name in IMAGES.folders + RECORDS.folders:
@@ -113,7 +108,7 @@ def _copies(task: Task, part: Part) -> Iterator[Path]:
 
 
 def _objects(task: Task, part: Part) -> Objects:
-    expected, counts = _source(task).objects, []
+    expected, counts = task.source(RijksSource).objects, []
     for path in _copies(task, part):
         members = open_members(path)
         by_file_name = {name.rpartition("/")[2]: name for name in members.files if name.lower().endswith(part.suffix)}

@@ -16,8 +16,7 @@ from artbench.tasks.samples import Listing, Sample, Task
 
 
 def list_samples(task: Task) -> Listing:
-    source = task.definition.source
-    assert isinstance(source, SheetSource)
+    source = task.source(SheetSource)
     root = Path(task.data).expanduser() if task.data else task.folder / _path(source.images)
     files = find_images(root)
     rows = read_rows(task.folder / _path(source.sheet), ("file", "label"), ("group",))
@@ -43,10 +42,6 @@ def list_samples(task: Task) -> Listing:
             "Correct or delete those rows, or give the images' folder with --data.",
         )
     return Listing(list(dict.fromkeys(samples)), lambda: ImageFiles(root, files))
-
-
-def download_bytes(task: Task) -> int:
-    return 0
 
 
 def sample(file: str, label: str, group: str) -> Sample:

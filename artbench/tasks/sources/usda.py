@@ -22,7 +22,7 @@ WANTED_MEMBER = re.compile(rf"[^/]+/data/({re.escape(CATALOGUE)}|images/image-\d
 
 
 def list_samples(task: Task) -> Listing:
-    source = _source(task)
+    source = task.source(UsdaSource)
     folder = _own_copy(Path(task.data).expanduser()) if task.data else _downloaded(source, task.definition.licence)
     if content_digest(folder / CATALOGUE) != source.catalogue_sha256:
         raise ArtbenchError(
@@ -37,18 +37,13 @@ def list_samples(task: Task) -> Listing:
 
 
 def download_bytes(task: Task) -> int:
-    source = _source(task)
+    source = task.source(UsdaSource)
     return 0 if task.data or _cached_folder(source).exists() else source.download_bytes
 
 
 def contents_digest(folder: Path) -> str:
     """GitHub's archives are not byte-stable, so what is pinned is the files inside."""
     return digest_of({file.name: content_digest(file) for file in [folder / CATALOGUE, *folder.glob("images/*.jpg")]})
-
-
-def _source(task: Task) -> UsdaSource:
-    assert isinstance(task.definition.source, UsdaSource)
-    return task.definition.source
 
 
 def _own_copy(data: Path) -> Path:

@@ -20,7 +20,7 @@ SHARD = re.compile(r"(?:.*/)?train-(\d{5})-of-\d{5}[^/]*\.parquet")
 
 
 def list_samples(task: Task) -> Listing:
-    source = _source(task)
+    source = task.source(WikiArtSource)
     paintings = read_paintings(source, _own_folder(task), task.definition.licence)
     samples = [
         Sample(str(row), painting.style, getattr(painting, source.group_by)) for row, painting in enumerate(paintings)
@@ -29,18 +29,13 @@ def list_samples(task: Task) -> Listing:
 
 
 def download_bytes(task: Task) -> int:
-    source = _source(task)
+    source = task.source(WikiArtSource)
     lists = sum(download.missing_bytes for download in list_downloads(source, _own_folder(task))[1])
     if task.data:
         return lists
     if repository := task.repository or stored_snapshot(source.repo):
         return lists + repository.missing_bytes(filter(SHARD.fullmatch, repository.names))
     return lists + source.download_bytes
-
-
-def _source(task: Task) -> WikiArtSource:
-    assert isinstance(task.definition.source, WikiArtSource)
-    return task.definition.source
 
 
 def _own_folder(task: Task) -> Path | None:
@@ -52,7 +47,7 @@ def _own_folder(task: Task) -> Path | None:
 
 def _open_images(task: Task, paintings: Sequence[Painting]) -> ImageSet:
     if not task.data:
-        return _from_shards(task, task.repository or open_hub(_source(task).repo), paintings)
+        return _from_shards(task, task.repository or open_hub(task.source(WikiArtSource).repo), paintings)
     path = Path(task.data).expanduser()
     if path.is_dir() or path.suffix == ".parquet":
         folder = Folder(path if path.is_dir() else path.parent)
@@ -69,7 +64,7 @@ def _open_images(task: Task, paintings: Sequence[Painting]) -> ImageSet:
 
 
 def _from_shards(task: Task, repository: Repository, paintings: Sequence[Painting]) -> ImageSet:
-    source, count = _source(task), _source(task).shards
+    source, count = task.source(WikiArtSource), task.source(WikiArtSource).shards
     shards = {int(match[1]): name for name in sorted(repository.names) if (match := SHARD.fullmatch(name))}
     if missing := [f"train-{number:05}-of-{count:05}.parquet" for number in range(count) if number not in shards]:
         raise ArtbenchError(

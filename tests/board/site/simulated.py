@@ -14,11 +14,11 @@ from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions, pack_predictions
 from artbench.results.schema import RecipeRecord, Result
 from artbench.results.signing import public_key_line
-from artbench.results.store import save_result
 from artbench.scoring.metrics import score
 from artbench.tasks.definition import TaskDefinition, builtin_tasks
 from artbench.tasks.samples import Sample
 from artbench.tasks.table import Table
+from support import save_result
 
 PAINTERS = ["Avercamp", "Claesz", "Hals", "Leyster", "Ruisdael", "Ruysch", "Steen", "Vermeer"]
 RATES = {"ots": 1e-3, "ft": 1e-4, "scratch": 1e-3}
