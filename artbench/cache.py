@@ -23,7 +23,10 @@ def show_cache() -> CacheUsage:
 
 
 def clear_cache(*, downloads: bool = False) -> CacheUsage:
-    """Delete what can be computed again, and the downloaded data too if asked. Returns what was freed."""
+    """Delete what can be computed again, and the downloaded data too if asked. Returns what was freed.
+
+    Files from the Hub are in the Hugging Face cache, which other programs share, so they stay.
+    """
     usage = show_cache()
     freed = {part: size for part, size in usage.bytes.items() if downloads or part != DOWNLOADS}
     for part in freed:

@@ -13,8 +13,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Each test has its own cache, key and working folder."""
+def home(tmp_path, monkeypatch, request):
+    """Each test has its own caches, key and working folder. Slow tests share the weights that they download."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setenv("ARTBENCH_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("ARTBENCH_SIGNING_KEY", raising=False)
     monkeypatch.chdir(tmp_path)

@@ -18,11 +18,11 @@ def free_space(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def require_free_space(folder: Path, needed: int) -> None:
+def require_free_space(folder: Path, needed: int, variable: str = "ARTBENCH_HOME") -> None:
     if (free := free_space(folder)) < needed:
         raise ArtbenchError(
             f"This needs {byte_size(needed)} in {folder}, and {byte_size(free)} is free.",
-            "Free some space, or set ARTBENCH_HOME to a folder on a larger disk.",
+            f"Free some space, or set {variable} to a folder on a larger disk.",
         )
 
 

@@ -23,7 +23,7 @@ def show(as_json: AsJson = False) -> None:
 
 @app.command()
 def clear(
-    downloads: Annotated[bool, Option("--downloads", help="Delete downloaded data too.")] = False,
+    downloads: Annotated[bool, Option("--downloads", help="Delete downloads too, except those from the Hub.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete cached pixels and features. Results and the signing key stay."""

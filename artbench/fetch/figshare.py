@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import httpx2
 from pydantic import BaseModel, ValidationError
 
 from artbench.base.digests import digest_of
@@ -11,7 +13,7 @@ from artbench.base.errors import ArtbenchError, invalid_fields, some_of
 from artbench.base.files import write_atomically
 from artbench.base.home import downloads_folder
 from artbench.base.text import slug
-from artbench.fetch.http import WEB, Checksum, Download, download_all, with_retries
+from artbench.fetch.http import TIMEOUT_SECONDS, Checksum, Download, download_all, explain, with_retries
 
 OWN_COPY = "Download the files from the article's page yourself, and give their folder with --data."
 
@@ -46,14 +48,13 @@ class Article:
 
     def fetch(self, pattern: re.Pattern[str], terms: str) -> Path:
         if self.missing_bytes([pattern]) != 0:
-            write_atomically(self._stored_listing, with_retries(self._ask, WEB, self._url))
+            write_atomically(self._stored_listing, with_retries(self._ask, partial(explain, self._url)))
         download = self._download(self._stored_listing.read_bytes(), pattern)
         download_all([download], terms)
         return download.target
 
     def _ask(self) -> bytes:
-        with WEB.get(self._url, {}) as response:
-            return response.read()
+        return httpx2.get(self._url, follow_redirects=True, timeout=TIMEOUT_SECONDS).raise_for_status().content
 
     def _download(self, listing: bytes, pattern: re.Pattern[str]) -> Download:
         try:

@@ -170,7 +170,7 @@ def _redeem(ticket: Ticket) -> "Job":
     if pixel_store(recipe.image_size).missing(data.digests):
         raise ArtbenchError(
             f"The decoded images are not in {cache_folder()}.",
-            "Repeat the command. On a cluster, first set ARTBENCH_HOME to a folder that the nodes share.",
+            "Repeat the command. On a cluster, first set ARTBENCH_HOME and HF_HOME to folders that the nodes share.",
         )
     plan = Plan(
         options=options,

@@ -138,7 +138,8 @@ def _require_pixels(task: Task, damaged: Mapping[str, Damage]) -> None:
     if lost := [f"{sample_id} ({damage.reason})" for sample_id, damage in damaged.items() if not damage.has_pixels]:
         raise ArtbenchError(
             f"The rows of {task.definition.name} are fixed, but these samples give no pixels: {some_of(lost)}.",
-            "Restore their files from the source. If artbench downloaded them, run `artbench cache clear --downloads`.",
+            "Restore their files from the source. For a download that is not from the Hub, run "
+            "`artbench cache clear --downloads`.",
         )
 
 

@@ -8,7 +8,7 @@ import huggingface_hub
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.fetch.http import status_of
-from artbench.fetch.hub import HubHost, parse_address
+from artbench.fetch.hub import explain, parse_address, require_online
 from artbench.tasks.definition import TASK_FILE
 
 CARD = "README.md"
@@ -19,7 +19,7 @@ def repo_to_push_to(address: str) -> str:
     repo = parse_address(address).repo
     if not address.endswith(repo) or "/" not in repo:
         raise ArtbenchError(f"--push cannot be {address!r}.", "Give org/repo, with no revision.")
-    HubHost(repo).require_online()
+    require_online(repo)
     return repo
 
 
@@ -42,8 +42,7 @@ def push_export(folder: Path, files: Sequence[str], repo: str, public: bool) -> 
             raise ArtbenchError(
                 f"The Hub does not let you write to {repo}.", f"Log in with `hf auth login` and a write token. {kept}"
             ) from error
-        cause = HubHost(repo).explain(f"hf:{repo}", error).cause
-        raise ArtbenchError(cause, f"Repeat the command to carry on. {kept}") from error
+        raise ArtbenchError(explain(repo, error).cause, f"Repeat the command to carry on. {kept}") from error
     except (ValueError, RuntimeError) as error:  # a refused card, or a failed transfer
         raise ArtbenchError(f"The upload to {repo} failed: {error}", f"Repeat the command. {kept}") from error
     return f"hf:{repo}@{commit.oid}"

@@ -1,6 +1,7 @@
 """What runs in the process that talks to the loopback Hub. Imports nothing of artbench's until that is set up."""
 
 import os
+import time
 
 QUICK_PAUSES = (0.01, 0.01)
 
@@ -9,12 +10,27 @@ def start(environment):
     os.environ.update(environment)
     from artbench.fetch import http
 
+    time.sleep = lambda seconds: None  # The Hub's client has pauses of its own.
     http.RETRY_PAUSES = QUICK_PAUSES
 
 
-def call(home, function, arguments, options):
-    os.environ["ARTBENCH_HOME"] = str(home)
+def call(home, hub_cache, function, arguments, options):
+    from huggingface_hub import constants
+
+    os.environ["ARTBENCH_HOME"], constants.HF_HUB_CACHE = str(home), str(hub_cache)
     return function(*arguments, **options)
+
+
+def download(repo, name):
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download(repo, name, repo_type="dataset")
+
+
+def fetch(address, name):
+    from artbench.fetch.hub import open_hub
+
+    return open_hub(address).fetch([name])[name].read_bytes()
 
 
 def digests_by_id(task, data=None):

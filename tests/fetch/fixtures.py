@@ -30,11 +30,20 @@ def _client(_server, tmp_path_factory):
 
 
 @pytest.fixture
-def with_hub(server, _client, home):
-    """Calls a function in a process whose Hub is `server`: the client reads HF_ENDPOINT once, on import."""
-    return lambda function, *arguments, **options: _client.submit(call, home, function, arguments, options).result()
+def hub_cache(tmp_path):
+    return tmp_path / "hub-home" / "hub"
 
 
 @pytest.fixture
-def hub_environment(server, tmp_path):
-    return os.environ | server.environment(tmp_path / "hub-home")
+def with_hub(server, _client, home, hub_cache):
+    """Calls a function in a process whose Hub is `server`: the client reads HF_ENDPOINT once, on import."""
+
+    def in_client(function, *arguments, **options):
+        return _client.submit(call, home, hub_cache, function, arguments, options).result()
+
+    return in_client
+
+
+@pytest.fixture
+def hub_environment(server, hub_cache):
+    return os.environ | server.environment(hub_cache.parent)

@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 TREE_PAGE = 50
 
@@ -44,6 +44,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.storage_url = f"http://localhost:{self.server_port}"
         self.released = threading.Event()
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -64,6 +65,7 @@ class Server(ThreadingHTTPServer):
         return {
             "HF_ENDPOINT": self.url,
             "HF_HOME": str(folder),
+            "HF_HUB_CACHE": str(folder / "hub"),
             "HF_TOKEN": "hf_loopback",
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -166,9 +168,16 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(403, {}, {"X-Error-Code": "GatedRepo"})
         if path not in repo.commits[commit]:
             return self.reply(404, {}, {"X-Error-Code": "EntryNotFound"})
-        # The Hub, too, sends its clients on to a storage host.
         self.server.files[f"/storage/{commit}/{path}"] = repo.commits[commit][path]
-        return self.reply(302, b"", {"Location": f"/storage/{commit}/{self.path.partition(commit + '/')[2]}"})
+        entry = next(entry for entry in repo.trees[commit] if entry["path"] == path)
+        headers = {
+            "X-Repo-Commit": commit,
+            "X-Linked-Etag": f'"{entry.get("lfs", entry)["oid"]}"',
+            "X-Linked-Size": entry["size"],
+            # The Hub, too, sends its clients on to a storage host.
+            "Location": f"{self.server.storage_url}/storage/{commit}/{quote(path)}",
+        }
+        return self.reply(302, b"", headers)
 
     def create(self):
         asked = json.loads(self.body)

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.fetch.archives import open_members
-from artbench.fetch.hub import open_hub, stored_snapshot
+from artbench.fetch.hub import cached_snapshot, open_hub
 from artbench.images.sets import ImageSet, RenamedImages
 from artbench.tasks.definition import WikiArtSource
 from artbench.tasks.repositories import Folder
@@ -33,7 +33,7 @@ def download_bytes(task: Task) -> int:
     lists = sum(download.missing_bytes for download in list_downloads(source, _own_folder(task))[1])
     if task.data:
         return lists
-    if repository := task.repository or stored_snapshot(source.repo):
+    if repository := task.repository or cached_snapshot(source.repo):
         return lists + repository.missing_bytes(filter(SHARD.fullmatch, repository.names))
     return lists + source.download_bytes
 

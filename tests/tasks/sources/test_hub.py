@@ -100,7 +100,7 @@ def test_a_host_without_lfs_that_makes_its_own_file_ids(server, with_hub, algori
     file_id = hashlib.new(algorithm, content).hexdigest()[:length] if algorithm else "0" * length
     server.repos["art/set"].trees[commit] = [{"type": "file", "path": SHARD, "size": len(content), "oid": file_id}]
     if algorithm:
-        server.faults["/storage/"] = ["flip"]
+        server.faults["/storage/"] = ["flip"] * 2
         with pytest.raises(ArtbenchError, match="arrived damaged"):
             with_hub(prepare_task, "hf:art/set")
     assert with_hub(digests_by_id, "hf:art/set") == EXPECTED
@@ -148,7 +148,7 @@ def test_a_branch_follows_the_hub_and_a_commit_does_not(server, with_hub, commit
 
 def test_offline_only_the_revision_that_was_asked_for_is_used(server, with_hub, commit):
     first = with_hub(prepare_task, "hf:art/set")
-    server.faults["/"] = ["hang up"] * 20
+    server.faults["/"] = ["hang up"] * 99
     assert with_hub(prepare_task, "hf:art/set") == first
     for revision in ("v2", "0" * 40):
         with pytest.raises(ArtbenchError, match="Cannot reach the Hub"):
@@ -176,7 +176,7 @@ def test_offline_mode(server, with_hub, commit, hub_environment):
     ],
 )
 def test_each_failure_has_its_message_and_passes(server, with_hub, commit, part, fault, message):
-    server.faults[part] = [fault] * 3
+    server.faults[part] = [fault] * 99
     with pytest.raises(ArtbenchError, match=message):
         with_hub(prepare_task, "hf:art/set")
     server.faults = {"/revision/": [503], "/resolve/": [429], "/storage/": ["cut"]}
@@ -235,19 +235,18 @@ def test_a_path_in_a_shard_is_not_followed(server, with_hub, pictures):
     assert list(with_hub(prepare_task, "hf:art/set").left_out) == ["20"]
 
 
-def test_ctrl_c_ends_a_stalled_download_and_the_next_command_carries_on(server, with_hub, hub_environment, home):
-    content = large_shard()
-    definition = f'[source]\nkind = "dataset"\nsha256 = {{"{SHARD}" = "{content_digest(content)}"}}'
-    server.commit("art/set", {SHARD: content, "artbench.toml": definition.encode()})
-    server.faults[f"/storage/{server.repos['art/set'].head}/data"] = ["stall"]
+def test_ctrl_c_ends_a_stalled_download_and_finished_files_are_kept(server, with_hub, hub_environment, hub_cache):
+    server.commit("art/set", {f"{row % 2}/{row}.jpg": image for row, image in enumerate(PICTURES)})
+    server.faults[f"/storage/{server.repos['art/set'].head}/0/0.jpg"] = ["stall"]
     command = artbench_command("task", "prepare", "hf:art/set")
     with subprocess.Popen(command, env=hub_environment, preexec_fn=allow_ctrl_c) as process:
-        while process.poll() is None and not any(file.stat().st_size > 1e6 for file in home.rglob("*.partial")):
+        while process.poll() is None and len(list(hub_cache.rglob("*.jpg"))) < 19:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=45) == 130
+    server.sent = 0
     assert with_hub(prepare_task, "hf:art/set").samples == 20
-    assert int(server.requests_for(SHARD)[-1].removeprefix("bytes=").rstrip("-")) > 1e6
+    assert server.sent == len(PICTURES[0])
 
 
 def allow_ctrl_c():

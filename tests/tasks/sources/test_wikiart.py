@@ -8,8 +8,8 @@ from artbench.base.digests import content_digest
 from artbench.tasks.definition import builtin_tasks
 from artbench.tasks.loading import list_task, listed_table
 from artbench.tasks.lookup import open_task
-from artbench.tasks.sources.wikiart_lists import CORRUPT, Painting, match_files, read_paintings
-from fetch.client import digests_by_id
+from artbench.tasks.sources.wikiart_lists import CORRUPT, Painting, list_downloads, match_files, read_paintings
+from fetch.client import digests_by_id, download
 from tasks.sources.standins import hub_rows, picture, shard, task_file
 
 ARTISTS = ["joaquã\xadn-sorolla", "pierre-paul-prud'hon", "georges-lacombeâ\xa0", *"abcdefghij"]
@@ -66,6 +66,20 @@ def test_the_shards_are_downloaded_once(server, with_hub, make_task):
     assert with_hub(prepare_task, task).samples == 26
     overview = with_hub(show_task, task)
     assert (overview.download_bytes, overview.groups, server.log) == (0, 13, [])
+
+
+@pytest.mark.parametrize("commit", ["the pinned one", "another"])
+def test_shards_in_the_users_cache_are_not_downloaded(server, with_hub, make_task, shards, commit):
+    task = make_task()
+    if commit == "another":
+        server.commit("art/wiki", shards | {"README.md": b"A new card"})
+    for name in shards:
+        with_hub(download, "art/wiki", name)
+    server.log.clear()
+    lists = sum(each.size for each in list_downloads(open_task(task).definition.source, None)[1])
+    assert with_hub(show_task, task).download_bytes == lists
+    assert with_hub(digests_by_id, task) == EXPECTED
+    assert server.requests_for(".parquet") == []
 
 
 def test_shards_from_a_folder_or_another_repo(server, with_hub, make_task, shards, tmp_path):
