@@ -7,8 +7,7 @@ from pathlib import Path
 from string import Template
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import write_atomically
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import require_replaceable, write_atomically
 
 TEMPLATES = Path(__file__).with_name("template")
 PLACES = {

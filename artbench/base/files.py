@@ -1,16 +1,16 @@
-"""Paths as users give them, reading their text and TOML files, and writing a file whole or not at all."""
+"""Users' files: reading their text and TOML, writing a file whole or not at all, and the rule for overwriting."""
 
 import os
 import tempfile
 import time
 import tomllib
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from artbench.base.errors import ArtbenchError, invalid_fields
+from artbench.base.errors import ArtbenchError, invalid_fields, some_of
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -99,3 +99,37 @@ def require_writable(out: Path) -> None:
     """Without creating `out`, which a run that is refused later should not leave behind."""
     with writing(out), tempfile.TemporaryFile(dir=next(path for path in (out, *out.parents) if path.exists())):
         pass
+
+
+def require_replaceable(
+    outputs: Iterable[Path],
+    *,
+    inputs: Iterable[Path] = (),
+    is_earlier_output: Callable[[Path], bool] = lambda path: False,
+    overwrite: bool = True,
+) -> None:
+    """Only the command's own earlier output may be replaced, and never one of its inputs.
+
+    A command whose output a person may have edited passes its `--overwrite` as `overwrite`.
+    """
+    existing = [path for path in outputs if os.path.lexists(path)]
+    if not existing:
+        return
+    identities = {_identity(path) for path in existing if path.exists()}
+    if clashes := [path for path in inputs if path.exists() and _identity(path) in identities]:
+        raise ArtbenchError(f"The output would replace the input {some_of(clashes)}.", "Choose another --out.")
+    if foreign := next((path for path in existing if not is_earlier_output(path)), None):
+        raise ArtbenchError(
+            f"{foreign} exists already, and is a {'folder' if foreign.is_dir() else 'file'} that holds something else.",
+            "Choose another --out, or move it away. Nothing was changed.",
+        )
+    if not overwrite:
+        raise ArtbenchError(
+            f"The output would replace {some_of(existing)}.", "Choose another --out, or add --overwrite."
+        )
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every link to a file, and for every letter case where names ignore it."""
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -57,7 +57,7 @@ class RowStore:
             if refills == MAX_REFILLS:
                 raise ArtbenchError(
                     f"The cache in {self._folder} has lost rows that cannot be made again here.",
-                    "Repeat the command. On a cluster, first set ARTBENCH_HOME to a folder that the nodes share.",
+                    "Repeat the command. On a cluster, set ARTBENCH_HOME and HF_HOME to folders that the nodes share.",
                 )
             refills += 1
             self._refill()

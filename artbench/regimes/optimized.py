@@ -8,7 +8,7 @@ from artbench.protocol.recipes import PROTOCOL_VERSION, TUNING_FACTORS, Training
 from artbench.regimes.regime import Regime
 
 if TYPE_CHECKING:
-    from artbench.training.fitting import Fit, FitContext, FoldData
+    from artbench.training.fitting import Fit, FoldData
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +42,10 @@ class OptimizedRegime(Regime[TrainingRecipe]):
     def usual_epochs(self, recipe: TrainingRecipe) -> int:
         return min(recipe.max_epochs, self.typical_epochs)
 
-    def learn(self, recipe: TrainingRecipe, data: "FoldData", context: "FitContext") -> "Fit":
+    def learn(self, recipe: TrainingRecipe, data: "FoldData") -> "Fit":
         from artbench.training.loop import train_network
 
-        return train_network(recipe, data, context)
+        return train_network(recipe, data)
 
     def last_epoch(self, recipe: TrainingRecipe, best_epoch: int) -> int:
         return min(recipe.max_epochs, best_epoch + (recipe.patience or recipe.max_epochs))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from artbench.tasks.table import Rows
-    from artbench.training.fitting import Fit, FitContext, FoldData
+    from artbench.training.fitting import Fit, FoldData
 
 MAX_ITERATIONS = 1000
 UNSEEN_CLASS_LOGIT = -1e4
@@ -33,7 +33,7 @@ class Probe(Regime[ProbeRecipe]):
     def with_candidate(self, recipe: ProbeRecipe, value: float) -> ProbeRecipe:
         return replace(recipe, probe_strengths=(value,))
 
-    def learn(self, recipe: ProbeRecipe, data: "FoldData", context: "FitContext") -> "Fit":
+    def learn(self, recipe: ProbeRecipe, data: "FoldData") -> "Fit":
         """C is chosen by validation accuracy, the smallest on a tie, and the head refitted on both parts."""
         from artbench.training.fitting import Fit
 

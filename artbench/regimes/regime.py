@@ -10,7 +10,7 @@ from artbench.protocol.recipes import PROTOCOL_VERSION, Recipe
 
 if TYPE_CHECKING:
     from artbench.results.schema import FoldRecord
-    from artbench.training.fitting import Fit, FitContext, FoldData
+    from artbench.training.fitting import Fit, FoldData
 
 OwnRecipe = TypeVar("OwnRecipe", bound=Recipe)
 
@@ -56,7 +56,7 @@ class Regime(ABC, Generic[OwnRecipe]):
         return 0
 
     @abstractmethod
-    def learn(self, recipe: OwnRecipe, data: "FoldData", context: "FitContext") -> "Fit":
+    def learn(self, recipe: OwnRecipe, data: "FoldData") -> "Fit":
         """Fit a network that maps `data.inputs` to logits."""
 
     def last_epoch(self, recipe: OwnRecipe, best_epoch: int) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artbench.base.errors import Diverged
-from artbench.base.progress import progress
 from artbench.protocol.recipes import Recipe
 from artbench.results.predictions import Predictions, ranked_classes
 from artbench.results.schema import Curves, FoldRecord
@@ -20,7 +19,7 @@ from artbench.tasks.table import Rows, Table
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features
-from artbench.training.fitting import Fit, FitContext, FoldData, derived_seed, logits
+from artbench.training.fitting import Fit, FoldData, derived_seed, logits
 from artbench.training.inputs import FeatureInputs, ImageInputs, Inputs, Normaliser
 
 
@@ -53,14 +52,22 @@ class CrossValidation:
     def fit(
         self, recipe: Recipe, train: Rows, validation: Rows, seed: int, title: str, checkpoint: Path | None = None
     ) -> Fit:
-        job, device = self.job, self.device
-        labels, optimizer = job.data.table.labels, job.plan.optimizer.spec if job.plan.optimizer else None
-        data = FoldData(inputs=self.inputs, labels=labels, train=train, validation=validation, device=device, seed=seed)
-        with progress(title, None) as bar, device.working(), device.seeded(seed):
-            saved = Checkpoint(checkpoint) if checkpoint else None
-            context = FitContext(builder=job.builder, optimizer=optimizer, bar=bar, checkpoint=saved)
-            started = time.perf_counter()
-            fit = job.plan.regime.learn(recipe, data, context)
+        job, plan = self.job, self.job.plan
+        data = FoldData(
+            inputs=self.inputs,
+            labels=job.data.table.labels,
+            train=train,
+            validation=validation,
+            device=self.device,
+            seed=seed,
+            builder=job.builder,
+            optimizer=plan.optimizer.spec if plan.optimizer else None,
+            title=title,
+            checkpoint=Checkpoint(checkpoint) if checkpoint else None,
+        )
+        started = time.perf_counter()
+        with self.device.working(), self.device.seeded(seed):
+            fit = plan.regime.learn(recipe, data)
         # The training loop counts its own time, across interruptions.
         fit.history.seconds = fit.history.seconds or time.perf_counter() - started
         return fit

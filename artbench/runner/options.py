@@ -50,10 +50,6 @@ class RunOptions:
     def check(self) -> None:
         if self.regime not in REGIMES:
             raise unknown_name("regime", self.regime, REGIMES, f"The regimes are {', '.join(REGIMES)}.")
-        self._check_ranges()
-        self._check_combinations()
-
-    def _check_ranges(self) -> None:
         epochs, batch_size, lr = self.max_epochs, self.batch_size, self.lr
         for flag, value, valid, wanted in [
             ("--fraction", self.fraction, 0 < self.fraction <= 1, "a number above 0 and at most 1, such as 0.1"),
@@ -64,8 +60,6 @@ class RunOptions:
         ]:
             if not valid:
                 raise ArtbenchError(f"{flag} cannot be {value}.", f"Give {wanted}.")
-
-    def _check_combinations(self) -> None:
         regime = REGIMES[self.regime]
         if self.weights and not self.weights.is_file():
             raise ArtbenchError(f"There is no file {self.weights}.", "Check the path given as --weights.")

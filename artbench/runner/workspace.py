@@ -29,6 +29,7 @@ class Workspace:
         self.result_folder = out / name
         self.folder = out / UNFINISHED / name
         self._verdict = self.folder / "diverged.json"
+        self._remedy = f"Nothing was scored. Try a lower --lr, or --tune-lr. To try it unchanged, delete {self.folder}."
 
     def lock_file(self, part: str) -> Path:
         """Outside `folder`, so that a lock outlives the clean-up at the end of the run."""
@@ -47,18 +48,13 @@ class Workspace:
     def needs(self, fold: int) -> bool:
         """Whether the fold is still to be trained. Raises Diverged if the run has, since it would do so again."""
         if cause := read_memo(self._verdict):
-            raise self._diverged(cause)
+            raise Diverged(cause, self._remedy)
         # In this order, since the result appears before the finished folds are cleared away.
         return not (self.finished_fold(fold) or self.result_folder.exists())
 
     def give_up(self, cause: str) -> Diverged:
         write_memo(self._verdict, cause)
-        return self._diverged(cause)
-
-    def _diverged(self, cause: str) -> Diverged:
-        return Diverged(
-            cause, f"Nothing was scored. Try a lower --lr, or --tune-lr. To try it unchanged, delete {self.folder}."
-        )
+        return Diverged(cause, self._remedy)
 
     def clear_away(self) -> None:
         """Only once the result exists: whoever takes a lock from then on finds it and does nothing."""

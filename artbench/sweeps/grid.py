@@ -79,7 +79,9 @@ def ready_made() -> dict[str, Path]:
 def list_jobs(study: PathLike | None, flags: dict[str, Any]) -> list[RunOptions]:
     """A flag that is not None overrides the file. Jobs that come to the same options are listed once."""
     try:
-        overrides = Grid.model_validate({name: value for name, value in flags.items() if value is not None}).given
+        overrides = Grid.model_validate(
+            {key: flags[key] for key in Grid.model_fields if flags.get(key) is not None}
+        ).given
     except ValidationError as error:
         raise ArtbenchError(f"These options are not valid ({invalid_fields(error)}).", "Correct them.") from error
     grids = [Grid(**given | overrides) for given in ([{}] if study is None else _read(os.fspath(study)))]

@@ -46,9 +46,7 @@ def sweep(
     `study` is a ready-made sweep or a sweep file, which the other options override. A mistake in any job's options
     raises before the first starts. A job that fails later stops no other, and is among the report's `failures`.
     """
-    axes = {"tasks": tasks, "models": models, "regimes": regimes, "optimizers": optimizers, "fractions": fractions}
-    training = {"max_epochs": max_epochs, "lr": lr, "batch_size": batch_size, "tune_lr": tune_lr}
-    grid = list_jobs(study, axes | training | {"data": data, "seed": seed, "folds": fold})
+    grid = list_jobs(study, locals() | {"folds": fold})
     out = Path(out).expanduser()
     if gpus is not None and (device is not None or slurm is not None):
         raise ArtbenchError(

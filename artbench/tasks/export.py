@@ -13,8 +13,7 @@ import tomli_w
 
 from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import PathLike, writing
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable, writing
 from artbench.base.progress import progress
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.tasks.definition import TASK_FILE, DatasetSource, Pins, Selection, TaskDefinition

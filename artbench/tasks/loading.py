@@ -10,8 +10,7 @@ from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.home import cache_folder, free_space, require_free_space
 from artbench.base.progress import say
 from artbench.base.row_store import RowStore
-from artbench.images.digests import image_digests
-from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, pixel_store
+from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, image_digests, pixel_store
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import Selection, official_task
 from artbench.tasks.grouping import group_identical

@@ -19,13 +19,13 @@ NUMPY_SCALARS: list[Any] = [np.float64().__reduce__()[0], np.dtype, *(type(np.dt
 
 
 class Checkpoint:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, every_step: bool = False) -> None:
+        self.path, self._every_step = path, every_step
         self._next = monotonic() + MIN_SECONDS_APART
 
     @property
     def due(self) -> bool:
-        return monotonic() >= self._next
+        return self._every_step or monotonic() >= self._next
 
     def save(self, state: dict[str, Any]) -> None:
         started = monotonic()

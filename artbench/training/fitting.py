@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from artbench.base.digests import digest_of
-from artbench.base.progress import Bar
 from artbench.plugins.contract import OptimizerSpec
 from artbench.tasks.table import Rows
 from artbench.training.checkpoints import Checkpoint
@@ -24,7 +23,7 @@ HEAD_BATCH_SIZE = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class FoldData:
-    """What a network may learn from in one fold. The test rows are not among it."""
+    """What a regime is given for one fold. The test rows are not among it."""
 
     inputs: Inputs
     """Features for a frozen recipe, else images."""
@@ -33,6 +32,10 @@ class FoldData:
     validation: Rows
     device: Device
     seed: int
+    builder: ModelBuilder | None = None
+    optimizer: OptimizerSpec | None = None
+    title: str = "Training"
+    checkpoint: Checkpoint | None = None
 
     @property
     def classes(self) -> int:
@@ -56,16 +59,6 @@ class FoldData:
         labels = torch.from_numpy(self.labels[self.validation])
         loss, right = functional.cross_entropy(outputs, labels).item(), int((outputs.argmax(1) == labels).sum())
         return Trial(value=value, validation_loss=loss, validation_accuracy=right / len(labels))
-
-
-@dataclass(frozen=True, kw_only=True)
-class FitContext:
-    """What a regime may need besides the data."""
-
-    builder: ModelBuilder
-    optimizer: OptimizerSpec | None
-    bar: Bar
-    checkpoint: Checkpoint | None = None
 
 
 @dataclass

@@ -13,12 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from artbench.base.errors import Diverged
-from artbench.base.progress import Bar, say
+from artbench.base.progress import Bar, progress, say
 from artbench.plugins.blame import blamed_on_spec
-from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
-from artbench.training.fitting import Fit, FitContext, FoldData, History, derived_seed, logits
+from artbench.training.fitting import Fit, FoldData, History, derived_seed, logits
 from artbench.training.inputs import augment, draw_transforms
 from artbench.training.networks import classifier
 from artbench.training.trials import Trial
@@ -26,17 +25,17 @@ from artbench.training.trials import Trial
 BATCH_NORM_REFRESH_BATCHES = 50
 
 
-def train_network(recipe: TrainingRecipe, data: FoldData, context: FitContext) -> Fit:
+def train_network(recipe: TrainingRecipe, data: FoldData) -> Fit:
     """Train a fresh network: a linear head for a frozen recipe, else the model with a head."""
-    assert context.optimizer and recipe.lr
+    assert data.builder and recipe.lr
     network: nn.Module
     if recipe.frozen:
         network = nn.Linear(data.features(data.train[:1]).shape[1], data.classes).to(data.device.target)
     else:
         gc.collect()  # the last fold's network may sit in a reference cycle, and hold on to a GPU's memory
-        network = classifier(context.builder, data.classes, recipe.head_dropout, data.device)
-    training = Training(network, context.optimizer, recipe, data, None if recipe.frozen else context.builder.spec)
-    history = training.run(context.bar, context.checkpoint)
+        network = classifier(data.builder, data.classes, recipe.head_dropout, data.device)
+    training = Training(network, recipe, data)
+    history = training.run()
     best = history.best_epoch - 1
     loss, accuracy = history.validation_loss[best], history.validation_accuracy[best]
     trial = Trial(value=recipe.lr, validation_loss=loss, validation_accuracy=accuracy)
@@ -47,16 +46,10 @@ def train_network(recipe: TrainingRecipe, data: FoldData, context: FitContext) -
 class Training:
     """Trains one network at one rate, and leaves it with the weights of its lowest validation loss."""
 
-    def __init__(
-        self,
-        network: nn.Module,
-        optimizer: OptimizerSpec,
-        recipe: TrainingRecipe,
-        data: FoldData,
-        model: ModelSpec | None = None,
-    ) -> None:
-        """`model` is the spec whose encoder is in the network, if one is."""
-        self.network, self.recipe, self.data, self._model = network, recipe, data, model
+    def __init__(self, network: nn.Module, recipe: TrainingRecipe, data: FoldData) -> None:
+        self.network, self.recipe, self.data, optimizer = network, recipe, data, data.optimizer
+        assert optimizer
+        self._model = data.builder.spec if data.builder and not recipe.frozen else None
         self._blame_optimizer = partial(blamed_on_spec, optimizer, "stopped the training")
         parameters, plateau = [each for each in network.parameters() if each.requires_grad], recipe.plateau
         with blamed_on_spec(optimizer, "could not be built"):
@@ -75,8 +68,11 @@ class Training:
         patience = self.recipe.patience
         return patience is not None and self.history.epochs - self.history.best_epoch >= patience
 
-    @torch.enable_grad()
-    def run(self, bar: Bar, checkpoint: Checkpoint | None = None) -> History:
+    def run(self) -> History:
+        with progress(self.data.title, None) as bar, torch.enable_grad():
+            return self._run(bar, self.data.checkpoint)
+
+    def _run(self, bar: Bar, checkpoint: Checkpoint | None) -> History:
         recipe = self.recipe
         if checkpoint and (state := checkpoint.load()):
             self._restore(state)

@@ -13,14 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.progress import progress
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import OptimizerSpec
 from artbench.protocol.recipes import Recipe, TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
-from artbench.training.fitting import FitContext, FoldData, History
+from artbench.training.fitting import FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder
@@ -145,7 +144,7 @@ def check_regime(
     size = recipe.image_size
     pixels = np.random.default_rng(0).integers(256, size=(2 * CLASSES, size, size, 3), dtype=np.uint8)
     inputs: Inputs
-    with device.working(), device.seeded(0), progress("Training", None) as bar:
+    with device.working(), device.seeded(0):
         if recipe.frozen:
             inputs = FeatureInputs(Extractor(builder, device)(pixels), device)
         else:
@@ -153,9 +152,7 @@ def check_regime(
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
         if isinstance(recipe, TrainingRecipe):
             recipe = replace(recipe, max_epochs=1, batch_size=CLASSES)
-        regime.learn(
-            recipe, _halves(inputs, len(pixels), device), FitContext(builder=builder, optimizer=optimizer, bar=bar)
-        )
+        regime.learn(recipe, replace(_halves(inputs, len(pixels), device), builder=builder, optimizer=optimizer))
 
 
 def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:
@@ -168,14 +165,16 @@ def _small_training(
     optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device, epochs: int, checkpoint: Checkpoint | None = None
 ) -> History:
     """A small network, in the layout that the runner uses, on two classes that differ in brightness."""
-    with device.working(), device.seeded(0), progress("Training", None) as bar:
+    with device.working(), device.seeded(0):
         convolution = nn.Conv2d(3, 8, 3)
         convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
         network = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, CLASSES))
         images = (torch.randn(32, 3, 8, 8) + 2 * (torch.arange(32) % CLASSES).view(-1, 1, 1, 1) - 1).to(device.target)
         plain = replace(recipe, batch_size=4, max_epochs=epochs, patience=None, flip=False, rotation_degrees=0)
         data = _halves(lambda rows: images[rows], len(images), device)
-        return Training(network.to(device.target), optimizer, plain, data).run(bar, checkpoint)
+        return Training(
+            network.to(device.target), plain, replace(data, optimizer=optimizer, checkpoint=checkpoint)
+        ).run()
 
 
 def check_optimizer_build(optimizer: OptimizerSpec) -> None:
@@ -202,17 +201,11 @@ def check_learning(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Dev
         )
 
 
-class _AfterEveryStep(Checkpoint):
-    @property
-    def due(self) -> bool:
-        return True
-
-
 def check_resuming(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device) -> None:
     remedy = "Keep all that step remembers in self.state or self.param_groups, as tensors, numbers, lists and dicts."
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = Checkpoint(Path(folder, "state.pt"))
-        _small_training(optimizer, recipe, device, 2, _AfterEveryStep(checkpoint.path))
+        _small_training(optimizer, recipe, device, 2, Checkpoint(checkpoint.path, every_step=True))
         if checkpoint.load() is None:
             raise ArtbenchError("Its saved state holds Python objects, which a resumed run does not load.", remedy)
         resumed = _small_training(optimizer, recipe, device, 4, checkpoint).validation_loss

@@ -15,6 +15,28 @@ PATCH_14 = replace(IMAGENET, sizes=(224, 252))
 IN_1K = "ImageNet-1k"
 IN_22K = "ImageNet-22k, then ImageNet-1k"
 
+# The revision, size and SHA-256 of the weights that have been tested.
+PINS = {
+    "deit_b_16": ("b78cc5532a69df6bcad9c3a8d76653fd20b31ac6", 346_284_714,
+        "cd2da27b74ed7f68b599f16c77af3e1e80f01c75f9ad96029d22ce747a247e8e"),
+    "resnet50": ("78f3ecfdb38e06d9b8397f662e7ab8fee96026fa", 102_469_840,
+        "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888"),
+    "efficientnetv2_m": ("b4040ea1ead4df5099a9062e8f05844cea9a1c42", 214_290_028,
+        "7f57037ea683bb2d7da27f313ccfdc2e637de8862699cf945b8e5f1a1de56953"),
+    "dinov2_s": ("4610ca143709d58a633b6397a74412c2c3842454", 88_240_510,
+        "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"),
+    "dinov2_b": ("4685c99dabffe5affac90bd99dbffd25801ae58d", 346_334_872,
+        "55cbb5d887b336d430e649c277b85a1429e724871f9d02ac16203235886d8c7b"),
+    "swin_t": ("4cc3a7275b50b53a7bec45f32c236ebe64227cff", 114_286_722,
+        "fb01861f793143135fa0d6cd97b1631e4b33eaa3ee162bbea9e62de1c76ebac1"),
+    "convnext_t": ("b43a6303c9fcf176d2d707478a128c2c91e93528", 114_374_272,
+        "08b9dc9c3a3a29421de7996761e176501896d1ae7fc3085cf56a643772329276"),
+    "resnet18": ("491b427b45c94c7fb0e78b5474cc919aff584bbf", 46_807_446,
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"),
+    "mobilenetv3_l": ("96f46a1c52932f27492dff66c72378eb99b443a7", 22_058_321,
+        "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"),
+}  # fmt: skip
+
 
 def _from_timm(
     name: str,
@@ -26,8 +48,8 @@ def _from_timm(
     licence: str = "Apache-2.0",
     preprocessing: Preprocessing = IMAGENET,
     repository: str | None = None,
-    **pins: Any,
 ) -> ModelSpec:
+    pins: dict[str, Any] = dict(zip(("revision", "download_bytes", "sha256"), PINS.get(name, ()), strict=False))
     weights = hub_weights(repository or f"timm/{tag}", licence=licence, trained_on=trained_on, **pins)
     return ModelSpec(
         name=name,
@@ -67,38 +89,10 @@ TRANSFER_PAPER = [
         IN_22K,
         preprocessing=CENTRED,
     ),
-    _from_timm(
-        "deit_b_16",
-        "DeiT-B/16",
-        "transformer",
-        "deit_base_patch16_224.fb_in1k",
-        IN_1K,
-        revision="b78cc5532a69df6bcad9c3a8d76653fd20b31ac6",
-        sha256="cd2da27b74ed7f68b599f16c77af3e1e80f01c75f9ad96029d22ce747a247e8e",
-        download_bytes=346_284_714,
-    ),
+    _from_timm("deit_b_16", "DeiT-B/16", "transformer", "deit_base_patch16_224.fb_in1k", IN_1K),
     _from_timm("vgg19", "VGG-19", "cnn", "vgg19.tv_in1k", IN_1K, licence="BSD-3-Clause"),
-    _from_timm(
-        "resnet50",
-        "ResNet-50",
-        "cnn",
-        "resnet50.tv_in1k",
-        IN_1K,
-        licence="BSD-3-Clause",
-        revision="78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
-        sha256="5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
-        download_bytes=102_469_840,
-    ),
-    _from_timm(
-        "efficientnetv2_m",
-        "EfficientNetV2-M, timm's variant",
-        "cnn",
-        "efficientnetv2_rw_m.agc_in1k",
-        IN_1K,
-        revision="b4040ea1ead4df5099a9062e8f05844cea9a1c42",
-        sha256="7f57037ea683bb2d7da27f313ccfdc2e637de8862699cf945b8e5f1a1de56953",
-        download_bytes=214_290_028,
-    ),
+    _from_timm("resnet50", "ResNet-50", "cnn", "resnet50.tv_in1k", IN_1K, licence="BSD-3-Clause"),
+    _from_timm("efficientnetv2_m", "EfficientNetV2-M, timm's variant", "cnn", "efficientnetv2_rw_m.agc_in1k", IN_1K),
     # torchvision builds it with this much stochastic depth, and so the paper fine-tuned it.
     _from_torchvision(
         "convnext_b",
@@ -131,9 +125,6 @@ SHELF = [
         "vit_small_patch14_dinov2.lvd142m",
         "LVD-142M",
         preprocessing=PATCH_14,
-        revision="4610ca143709d58a633b6397a74412c2c3842454",
-        sha256="04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
-        download_bytes=88_240_510,
     ),
     _from_timm(
         "dinov2_b",
@@ -142,9 +133,6 @@ SHELF = [
         "vit_base_patch14_dinov2.lvd142m",
         "LVD-142M",
         preprocessing=PATCH_14,
-        revision="4685c99dabffe5affac90bd99dbffd25801ae58d",
-        sha256="55cbb5d887b336d430e649c277b85a1429e724871f9d02ac16203235886d8c7b",
-        download_bytes=346_334_872,
     ),
     # These weights were trained with QuickGELU, which the architecture of their repository's name lacks.
     _from_timm(
@@ -164,47 +152,10 @@ SHELF = [
         "WebLI",
         preprocessing=CENTRED,
     ),
-    _from_timm(
-        "swin_t",
-        "Swin-T",
-        "transformer",
-        "swin_tiny_patch4_window7_224.ms_in1k",
-        IN_1K,
-        licence="MIT",
-        revision="4cc3a7275b50b53a7bec45f32c236ebe64227cff",
-        sha256="fb01861f793143135fa0d6cd97b1631e4b33eaa3ee162bbea9e62de1c76ebac1",
-        download_bytes=114_286_722,
-    ),
-    _from_timm(
-        "convnext_t",
-        "ConvNeXt-T",
-        "cnn",
-        "convnext_tiny.fb_in1k",
-        IN_1K,
-        revision="b43a6303c9fcf176d2d707478a128c2c91e93528",
-        sha256="08b9dc9c3a3a29421de7996761e176501896d1ae7fc3085cf56a643772329276",
-        download_bytes=114_374_272,
-    ),
-    _from_timm(
-        "resnet18",
-        "ResNet-18",
-        "cnn",
-        "resnet18.a1_in1k",
-        IN_1K,
-        revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
-        sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-        download_bytes=46_807_446,
-    ),
-    _from_timm(
-        "mobilenetv3_l",
-        "MobileNetV3-Large",
-        "cnn",
-        "mobilenetv3_large_100.ra_in1k",
-        IN_1K,
-        revision="96f46a1c52932f27492dff66c72378eb99b443a7",
-        sha256="f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
-        download_bytes=22_058_321,
-    ),
+    _from_timm("swin_t", "Swin-T", "transformer", "swin_tiny_patch4_window7_224.ms_in1k", IN_1K, licence="MIT"),
+    _from_timm("convnext_t", "ConvNeXt-T", "cnn", "convnext_tiny.fb_in1k", IN_1K),
+    _from_timm("resnet18", "ResNet-18", "cnn", "resnet18.a1_in1k", IN_1K),
+    _from_timm("mobilenetv3_l", "MobileNetV3-Large", "cnn", "mobilenetv3_large_100.ra_in1k", IN_1K),
 ]
 
 MODELS = TRANSFER_PAPER + WIKIART_PAPER + SHELF

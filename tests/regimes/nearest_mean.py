@@ -17,7 +17,7 @@ class NearestMean(Regime):
     def candidates(self, recipe):
         return list(recipe.shrinkages)
 
-    def learn(self, recipe, data, context):
+    def learn(self, recipe, data):
         import numpy as np
 
         from artbench.training.fitting import Fit

@@ -11,7 +11,6 @@ from torch import nn
 from torch.nn import functional
 from torchvision.transforms.v2 import functional as transforms
 
-from artbench.base.progress import progress
 from artbench.images.pixel_cache import pixel_store
 from artbench.plugins.registry import find_model, find_optimizer
 from artbench.regimes import REGIMES
@@ -40,9 +39,8 @@ def noise(train=40, classes=3):
 def train(data, regime, network=None, **changes):
     torch.manual_seed(0)
     recipe = replace(REGIMES[regime].recipe(), **changes)
-    training = Training(network or nn.Linear(30, 3), find_optimizer("adam").spec, recipe, data)
-    with progress("", None) as bar:
-        training.run(bar)
+    training = Training(network or nn.Linear(30, 3), recipe, replace(data, optimizer=find_optimizer("adam").spec))
+    training.run()
     return training
 
 
@@ -127,7 +125,7 @@ def test_ft_trains_every_weight_and_scratch_does_not_start_from_the_pretrained_o
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_probe_is_scikit_learns_regression_refitted_on_training_and_validation(classes):
     data, features = noise(train=120, classes=classes)
-    fit = REGIMES["probe"].learn(REGIMES["probe"].recipe(), data, None)
+    fit = REGIMES["probe"].learn(REGIMES["probe"].recipe(), data)
     head, chosen, trials = fit.network, fit.chosen, fit.trials
 
     def regression(strength, rows):

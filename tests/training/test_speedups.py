@@ -85,8 +85,9 @@ def test_training_losses_are_the_plain_ones(name, device):
         validation=rows,
         device=device,
         seed=0,
+        optimizer=find_optimizer("adam").spec,
     )
-    training = Training(network, find_optimizer("adam").spec, REGIMES["ft"].recipe(lr=1e-4), data)
+    training = Training(network, REGIMES["ft"].recipe(lr=1e-4), data)
     for batch in torch.arange(24).repeat(2).split(8):
         loss = functional.cross_entropy(
             plain(PLAIN_IMAGES[batch]), torch.from_numpy(labels[batch]), label_smoothing=0.1

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from artbench.base.files import write_atomically, writing
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import require_replaceable, write_atomically, writing
 
 FILE_LIST = ".artbench-site.json"
 

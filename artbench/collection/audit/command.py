@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import PathLike
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable
 from artbench.base.progress import say
 from artbench.base.row_store import RowStore
 from artbench.base.text import slug

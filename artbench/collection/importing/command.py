@@ -11,8 +11,7 @@ from pathlib import Path
 import tomli_w
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.files import PathLike, write_atomically
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable, write_atomically
 from artbench.base.text import printable
 from artbench.collection.importing.cells import LIST_SIGNS
 from artbench.collection.importing.rows import REASONS, Columns, LabelledFile, Omission, Reason, match_rows

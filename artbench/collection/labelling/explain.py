@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.files import Locations, PathLike, listed, write_atomically
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import Locations, PathLike, listed, require_replaceable, write_atomically
 from artbench.base.progress import progress
 from artbench.base.text import slug
 from artbench.collection.calibration import probabilities

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from artbench.base.files import PathLike, require_writable
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable, require_writable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
 from artbench.collection.labelling.model_file import Description, is_model_file
 from artbench.protocol.recipes import OFFICIAL_SEED

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import Locations, PathLike, listed
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import Locations, PathLike, listed, require_replaceable
 from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, probabilities
