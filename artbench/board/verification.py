@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import permutations
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from artbench.base.errors import ArtbenchError, CheckFailed, some_of
 from artbench.base.files import PathLike
@@ -67,7 +67,7 @@ class Checked(Judgement):
 
     def verdict(self) -> Verdict:
         judged = {each.name: getattr(self, each.name) for each in fields(Judgement)}
-        named = {name: getattr(self.result, name, None) for name in ("task", "model", "regime")}
+        named: dict[str, Any] = {name: getattr(self.result, name, None) for name in ("task", "model", "regime")}
         accuracy = self.result.metrics.accuracy.mean if self.result and not self.problems else None
         return Verdict(ok=not self.problems, accuracy=accuracy, **judged, **named)
 

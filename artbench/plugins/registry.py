@@ -125,8 +125,8 @@ def installed_plugins() -> list[Plugin]:
 @cache
 def builtin_specs(kind: type[Spec]) -> dict[str, Spec]:
     """By each of their names. They are plain data, and no other plugin is loaded."""
-    specs: list[Any] = installed_plugins()[0].specs(kind)
-    return {name: spec for spec in specs for name in (spec.name, *spec.aliases)}
+    specs = installed_plugins()[0].specs(kind)
+    return {spec.name: spec for spec in specs} | {alias: spec for spec in specs for alias in spec.aliases}
 
 
 def name_clash(plugin: Plugin, installed: Iterable[Plugin]) -> str | None:

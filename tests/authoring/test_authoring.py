@@ -178,7 +178,7 @@ def test_the_docs_name_every_field_of_the_contract():
 @pytest.mark.parametrize("line", ["entry-points = 'x'", "entry-points.artbench = 'x'", "entry-points.artbench = {}"])
 def test_a_package_whose_entry_points_are_no_table_of_plugins(line):
     Path("pyproject.toml").write_text(f"[project]\nname = 'mine'\n{line}\n")
-    with pytest.raises(ArtbenchError, match="declares no plugin"):
+    with pytest.raises(ArtbenchError, match=r"not a valid project file of a plugin \(project\.entry-points\.artbench"):
         artbench.check_plugin(".")
 
 

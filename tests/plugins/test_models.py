@@ -116,7 +116,7 @@ def test_the_wikiart_networks_leave_room_on_an_8_gb_gpu(name):
 def test_listing_imports_neither_torch_nor_timm():
     code = """
 import sys, artbench
-from artbench.registry import find_model
+from artbench.plugins.registry import find_model
 artbench.list_models(), artbench.list_optimizers(), artbench.list_plugins(), find_model("timm:resnet18.a1_in1k")
 sys.exit(", ".join({"torch", "timm"} & set(sys.modules)) or 0)
 """

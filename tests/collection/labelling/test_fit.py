@@ -85,7 +85,7 @@ def test_examples_are_capped_evenly_or_left_out(pictures, monkeypatch):
 
 def test_only_a_model_file_is_replaced_and_only_on_request(pictures, model_file):
     picture = pictures / "red" / "0.jpg"
-    with pytest.raises(ArtbenchError, match="not a model file"):
+    with pytest.raises(ArtbenchError, match="holds something else"):
         artbench.fit(pictures, TINY, picture, overwrite=True)
     with pytest.raises(ArtbenchError, match="--overwrite"):
         artbench.fit(pictures, TINY, model_file)
