@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import httpx2
 from pydantic import BaseModel, ValidationError
 
 from artbench.base.digests import digest_of
@@ -13,7 +12,8 @@ from artbench.base.errors import ArtbenchError, invalid_fields, some_of
 from artbench.base.files import write_atomically
 from artbench.base.home import downloads_folder
 from artbench.base.text import slug
-from artbench.fetch.http import TIMEOUT_SECONDS, Checksum, Download, download_all, explain, with_retries
+from artbench.fetch.http import Checksum, Download, download_all, explain, get
+from artbench.fetch.retries import first_byte_of, with_retries
 
 OWN_COPY = "Download the files from the article's page yourself, and give their folder with --data."
 
@@ -54,7 +54,9 @@ class Article:
         return download.target
 
     def _ask(self) -> bytes:
-        return httpx2.get(self._url, follow_redirects=True, timeout=TIMEOUT_SECONDS).raise_for_status().content
+        with get(self._url) as response:
+            first_byte_of(response)
+            return response.read()
 
     def _download(self, listing: bytes, pattern: re.Pattern[str]) -> Download:
         try:

@@ -1,17 +1,15 @@
 """Downloads that show progress, check the disk first, retry, carry on after an interruption and are verified."""
 
 import hashlib
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Lock
 from typing import Literal, NamedTuple, TypeVar
-
-import httpx2
 
 from artbench.base.digests import file_stamp
 from artbench.base.errors import ArtbenchError
@@ -21,14 +19,12 @@ from artbench.base.locks import locked
 from artbench.base.memos import memoized, remembered_digest
 from artbench.base.progress import progress, say
 from artbench.base.text import byte_size
+from artbench.fetch.retries import BadAnswer, first_byte_of, httpx, status_of, with_retries
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 Count = Callable[[int], None]
 
-RETRY_PAUSES: tuple[float, ...] = (0.5, 1, 2, 4)
-LONGEST_PAUSE = 60
-TIMEOUT_SECONDS = 60
+TIMEOUT = httpx.Timeout(60, connect=10)
 SIDE_BY_SIDE = 4
 
 
@@ -57,7 +53,7 @@ class Download:
     url: str
     target: Path
     size: int
-    """May be an estimate."""
+    size_is_estimate: bool = False
     checksum: Checksum | None = None
 
     def beside(self, suffix: str) -> Path:
@@ -71,37 +67,25 @@ class Download:
         return 0 if self.target.exists() else max(self.size - _size(self.beside("partial")), 1)
 
 
-def status_of(error: httpx2.HTTPError) -> int | None:
-    response: httpx2.Response | None = getattr(error, "response", None)
-    return None if response is None else response.status_code
+@contextmanager
+def get(url: str, headers: Mapping[str, str] | None = None) -> Iterator[httpx.Response]:
+    """A response whose body is still to be read."""
+    try:
+        client = httpx.Client(follow_redirects=True, timeout=TIMEOUT)
+    except ValueError as error:
+        raise ArtbenchError(f"{error}.", "A proxy's address starts with http, https, socks5 or socks5h.") from error
+    with client, client.stream("GET", url, headers=headers) as response:
+        yield response
 
 
-def explain(url: str, error: httpx2.HTTPError) -> ArtbenchError:
+def explain(url: str, error: httpx.HTTPError) -> ArtbenchError:
     remedy = "Repeat the command later: what has arrived is kept. Or give a copy of your own with --data."
+    if isinstance(error, BadAnswer):
+        return ArtbenchError(f"{url} answered with {error}.", remedy)
     if (status := status_of(error)) is None:
         return ArtbenchError(f"Cannot reach {url} ({error}).", f"Check your connection. {remedy}")
     fault = "is limiting requests (HTTP 429)" if status == 429 else f"answered with HTTP {status}"
     return ArtbenchError(f"{url} {fault}.", remedy)
-
-
-def with_retries(
-    request: Callable[[], Answer],
-    explain: Callable[[httpx2.HTTPError], ArtbenchError],
-    headway: Callable[[], int] = int,
-) -> Answer:
-    """Repeat a request whose failure may pass. An attempt that raised `headway` does not count."""
-    pauses, furthest = iter(RETRY_PAUSES), headway()
-    while True:
-        try:
-            return request()
-        except httpx2.HTTPError as error:
-            if headway() > furthest:
-                pauses, furthest = iter(RETRY_PAUSES), headway()
-            status, pause = status_of(error), next(pauses, None)
-            if pause is None or (status is not None and status < 500 and status not in (408, 429)):
-                raise explain(error) from error
-            asked = error.response.headers.get("Retry-After", "") if status else ""  # type: ignore[attr-defined]
-            time.sleep(min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else pause)
 
 
 def side_by_side(fetch: Callable[[Item, Count], object], items: Sequence[Item], size: int, terms: str) -> None:
@@ -163,14 +147,21 @@ def _fetch(download: Download, count: Count) -> None:
     start = _size(part) if download.checksum else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     count(0)
-    with httpx2.stream("GET", download.url, headers=headers, follow_redirects=True, timeout=TIMEOUT_SECONDS) as answer:
-        if start and answer.status_code == 416:  # which says that nothing was left to fetch
-            return
-        answer.raise_for_status()
-        with writing(part), part.open("ab" if answer.status_code == 206 else "wb") as file:
-            for block in answer.iter_bytes():
-                file.write(block)
-                count(len(block))
+    with get(download.url, headers) as response:
+        if not (start and response.status_code == 416):  # which says that nothing is left to fetch
+            # What has arrived is never overwritten: from a host that starts earlier, those bytes are passed over.
+            known = start - first_byte_of(response)
+            length = response.headers.get("Content-Length", str(download.size))
+            if known < 0:
+                raise BadAnswer("the wrong part of the file")
+            if response.status_code == 200 and not download.size_is_estimate and length != str(download.size):
+                raise BadAnswer(f"{length} bytes in place of the file's {download.size}")
+            with writing(part), part.open("ab" if start else "wb") as file:
+                for block in response.iter_bytes():
+                    count(file.write(block[known:]))
+                    known = max(known - len(block), 0)
+    if _size(part) < download.size and not download.size_is_estimate:
+        raise BadAnswer("only a part of the file")
 
 
 def _size(path: Path) -> int:

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-import httpx2
 import huggingface_hub
 from fsspec.spec import AbstractBufferedFile
 from huggingface_hub import constants, errors
@@ -21,14 +20,15 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.home import downloads_folder, require_free_space
 from artbench.base.memos import read_memo, write_memo
 from artbench.base.progress import say
-from artbench.fetch.http import Answer, Checksum, Count, arrived_damaged, side_by_side, status_of, with_retries
+from artbench.fetch.http import TIMEOUT, Checksum, Count, arrived_damaged, side_by_side
+from artbench.fetch.retries import Answer, BadAnswer, first_byte_of, httpx, status_of, with_retries
 
 ADDRESS = re.compile(r"(?:hf:(?://datasets/)?)?([^@:]+)(?:@([^:]+))?(?::(.+))?")
 COMMIT = re.compile(r"[0-9a-f]{40}")
 # Zeros alone are git's way to say that there is no id.
 FILE_ID = re.compile(r"(?!0+$)[0-9a-f]{40}([0-9a-f]{24})?")
 LEAVES_FOLDER = re.compile(r"^/|^\w:|\\|(^|/)\.\.(/|$)")
-TIMEOUT_SECONDS = 10
+LOOKUP_SECONDS = 10
 # Reading parts of a smaller file takes longer than downloading it.
 WORTH_READING_IN_PART = 1_000_000
 
@@ -55,7 +55,7 @@ def require_online(repo: str) -> None:
         )
 
 
-def explain(repo: str, error: httpx2.HTTPError) -> ArtbenchError:
+def explain(repo: str, error: httpx.HTTPError) -> ArtbenchError:
     name, status, log_in = f"hf:{repo}", status_of(error), "log in with `hf auth login`"
     if isinstance(error, errors.GatedRepoError):
         return ArtbenchError(f"{name} is gated.", f"Accept its terms on its Hub page, then {log_in}.")
@@ -72,22 +72,25 @@ def explain(repo: str, error: httpx2.HTTPError) -> ArtbenchError:
             f"The Hub is limiting requests (HTTP 429) for {name}.",
             f"Wait a few minutes and repeat the command, or {log_in} for a higher limit. Finished files are kept.",
         )
-    if status is None:
+    if status is None and not isinstance(error, BadAnswer):
         return ArtbenchError(
             f"Cannot reach the Hub for {name} ({error}).",
-            "Check your connection and repeat the command. For a machine that stays offline, first run "
-            "`artbench task prepare` on one that shares its ARTBENCH_HOME and HF_HOME.",
+            "Check your connection and repeat the command, or give a copy with --data. For a machine that stays "
+            "offline, first run `artbench task prepare` on one that shares its ARTBENCH_HOME and HF_HOME.",
         )
-    return ArtbenchError(f"The Hub answered with HTTP {status} for {name}.", "Try again later.")
+    answer = f"HTTP {status}" if status else error
+    return ArtbenchError(f"For {name}, the Hub answered with {answer}.", "Try later, or give a copy with --data.")
 
 
-def _ask(repo: str, request: Callable[[], Answer]) -> Answer:
+def _ask(repo: str, request: Callable[[], Answer], *, has_answered: bool = False) -> Answer:
     """A call of the Hub's client, with retries and plain errors."""
 
     def attempt() -> Answer:
         try:
             return request()
         except json.JSONDecodeError as error:
+            if not error.doc:
+                raise BadAnswer("nothing") from error
             remedy = "Check for a network's login page, a proxy or HF_ENDPOINT."
             raise ArtbenchError(f"Something other than the Hub answered for hf:{repo}.", remedy) from error
         except (OSError, ValueError, RuntimeError) as error:
@@ -96,10 +99,10 @@ def _ask(repo: str, request: Callable[[], Answer]) -> Answer:
                 remedy = "Free some space, or set HF_HOME to a folder that you can write to."
                 raise ArtbenchError(f"Cannot write to the Hugging Face cache: {error}.", remedy) from error
             # The client reports a failed request as "not in the cache", with the reason as the cause.
-            reason = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
-            raise reason if isinstance(reason, httpx2.HTTPError) else httpx2.TransportError(str(reason)) from None
+            reason = error if isinstance(error, httpx.HTTPError) else error.__cause__ or error
+            raise reason if isinstance(reason, httpx.HTTPError) else httpx.TransportError(str(reason)) from None
 
-    return with_retries(attempt, partial(explain, repo))
+    return with_retries(attempt, partial(explain, repo), has_answered=has_answered)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Snapshot:
         if missing := [name for name in names if not self._cached(name)]:
             size = self.missing_bytes(missing)
             require_free_space(_cache_folder(self.repo), size, "HF_HOME")
+            self._require_hub(missing[0])
             side_by_side(self._download, missing, size, terms)
         return {name: self._checked(name) for name in names}
 
@@ -131,6 +135,13 @@ class Snapshot:
         if self.missing_bytes([name]) < WORTH_READING_IN_PART:
             return self.fetch([name])[name].open("rb")
         return cast(BinaryIO, _RemoteFile(self, name, size=self.files[name][0], cache_type="none"))
+
+    def url(self, name: str) -> str:
+        return huggingface_hub.hf_hub_url(self.repo, name, repo_type="dataset", revision=self.commit)
+
+    def _require_hub(self, name: str) -> None:
+        """On a machine that is offline, the client's download would take minutes to give up."""
+        _ask(self.repo, lambda: huggingface_hub.get_hf_file_metadata(self.url(name), timeout=LOOKUP_SECONDS))
 
     def _places(self, name: str) -> list[Path]:
         """The cache names a file by its commit and by its content, which another commit may have brought."""
@@ -148,6 +159,7 @@ class Snapshot:
                 return file
             if not is_last_try:
                 say(f"{name} is damaged in the Hugging Face cache, so it is downloaded again.")
+                self._require_hub(name)
                 side_by_side(partial(self._download, force=True), [name], size, "")
         for place in self._places(name):
             place.unlink(missing_ok=True)
@@ -161,8 +173,13 @@ class Snapshot:
             update = staticmethod(count)
             update_transfer = set_transfer_postfix_str = staticmethod(lambda *values, **options: None)
 
-        download = partial(huggingface_hub.hf_hub_download, self.repo, name, repo_type="dataset", revision=self.commit)
-        _ask(self.repo, lambda: download(force_download=force, tqdm_class=Counter))
+        def download() -> None:
+            count(0)
+            huggingface_hub.hf_hub_download(
+                self.repo, name, repo_type="dataset", revision=self.commit, force_download=force, tqdm_class=Counter
+            )
+
+        _ask(self.repo, download, has_answered=True)
 
 
 class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
@@ -179,11 +196,14 @@ class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
             return file.read(end - start)
 
     def _part(self, start: int, end: int) -> bytes | None:
-        url = huggingface_hub.hf_hub_url(self.fs.repo, self.path, repo_type="dataset", revision=self.fs.commit)
+        """None from a host that does not send the very part."""
+        url = self.fs.url(self.path)
         headers = build_hf_headers() | {"Accept-Encoding": "identity", "Range": f"bytes={start}-{end - 1}"}
-        with huggingface_hub.get_session().stream("GET", url, headers=headers, timeout=TIMEOUT_SECONDS) as response:
+        with huggingface_hub.get_session().stream("GET", url, headers=headers, timeout=TIMEOUT) as response:
             huggingface_hub.hf_raise_for_status(response)
-            return response.read() if response.status_code == 206 else None
+            if first_byte_of(response) != start or response.status_code != 206:
+                return None
+            return part if len(part := response.read()) == end - start else None
 
 
 def cached_snapshot(address: str) -> Snapshot | None:
@@ -202,8 +222,8 @@ def open_hub(address: str) -> Snapshot:
 
     def look_up() -> str:
         try:
-            return huggingface_hub.dataset_info(repo, revision=revision, timeout=TIMEOUT_SECONDS).sha or ""
-        except (httpx2.TransportError, errors.OfflineModeIsEnabled):
+            return huggingface_hub.dataset_info(repo, revision=revision, timeout=LOOKUP_SECONDS).sha or ""
+        except (httpx.TransportError, errors.OfflineModeIsEnabled):
             if not stored:
                 raise
         say(f"The Hub cannot be reached, so {revision} is what it was last time: hf:{repo}@{stored['commit']}.")

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import httpx2
 import huggingface_hub
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.fetch.http import status_of
 from artbench.fetch.hub import explain, parse_address, require_online
+from artbench.fetch.retries import httpx, status_of
 from artbench.tasks.definition import TASK_FILE
 
 CARD = "README.md"
@@ -37,7 +36,7 @@ def push_export(folder: Path, files: Sequence[str], repo: str, public: bool) -> 
             *(huggingface_hub.CommitOperationAdd(name, folder / name) for name in files),
         ]
         commit = api.create_commit(repo, operations, commit_message="Export from artbench", repo_type="dataset")
-    except httpx2.HTTPError as error:
+    except httpx.HTTPError as error:
         if status_of(error) in (401, 403):
             raise ArtbenchError(
                 f"The Hub does not let you write to {repo}.", f"Log in with `hf auth login` and a write token. {kept}"

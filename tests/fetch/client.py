@@ -3,15 +3,10 @@
 import os
 import time
 
-QUICK_PAUSES = (0.01, 0.01)
-
 
 def start(environment):
     os.environ.update(environment)
-    from artbench.fetch import http
-
     time.sleep = lambda seconds: None  # The Hub's client has pauses of its own.
-    http.RETRY_PAUSES = QUICK_PAUSES
 
 
 def call(home, hub_cache, function, arguments, options):

@@ -1,12 +1,13 @@
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from artbench.fetch import http
-from fetch.client import QUICK_PAUSES, call, start
-from fetch.servers import Server
+from artbench.fetch import retries
+from fetch.client import call, start
+from fetch.servers import Server, SocksProxy
 
 
 @pytest.fixture(scope="session")
@@ -16,8 +17,33 @@ def _server():
 
 
 @pytest.fixture
-def server(_server, monkeypatch):
-    monkeypatch.setattr(http, "RETRY_PAUSES", QUICK_PAUSES)
+def pauses(monkeypatch):
+    """The seconds that retries would have waited."""
+    pauses = []
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=pauses.append))
+    return pauses
+
+
+@pytest.fixture
+def socks_proxy(monkeypatch):
+    """Starts a proxy to one loopback server, and makes it the only one in the environment."""
+
+    def start(server):
+        proxies.append(proxy := SocksProxy(server))
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("ALL_PROXY", f"socks5h://127.0.0.1:{proxy.server_address[1]}")
+        return proxy
+
+    proxies = []
+    yield start
+    for proxy in proxies:
+        proxy.shutdown()
+        proxy.server_close()
+
+
+@pytest.fixture
+def server(_server, pauses):
     _server.reset()
     return _server
 

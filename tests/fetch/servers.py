@@ -4,10 +4,13 @@ import base64
 import hashlib
 import json
 import re
+import select
+import socket
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from urllib.parse import quote, unquote, urlsplit
 
 TREE_PAGE = 50
@@ -36,8 +39,9 @@ class Repo:
 
 
 class Server(ThreadingHTTPServer):
-    """`faults` maps a part of a path to what its next requests get: a status, "cut", "stall", "flip", "hang up" or
-    "whole" (the Range header is ignored). `log` has each request's path and Range, and `sent` counts files' bytes."""
+    """`faults` maps a part of a path to what its next requests get: a status, "cut", "stall", "flip", "hang up",
+    "whole" (the Range header is ignored) or a whole answer as (status, body, headers). `log` has each request's path
+    and Range, and `sent` counts files' bytes."""
 
     daemon_threads = True
 
@@ -98,6 +102,27 @@ class Server(ThreadingHTTPServer):
         return [wanted for path, wanted in self.log if part in path]
 
 
+class SocksProxy(ThreadingTCPServer):
+    """Speaks SOCKS5, and connects every client to `target` whatever it asks for."""
+
+    daemon_threads = True
+
+    def __init__(self, target):
+        super().__init__(("127.0.0.1", 0), None)
+        self.target, self.connections = target, 0
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def finish_request(self, client, address):
+        for reply in (b"\5\0", b"\5\0\0\1" + bytes(6)):
+            client.recv(512)
+            client.sendall(reply)
+        self.connections += 1
+        with socket.create_connection(self.target.server_address) as host:
+            other = {client: host, host: client}
+            while block := (sender := select.select(other, [], [])[0][0]).recv(65536):
+                other[sender].sendall(block)
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
@@ -110,6 +135,8 @@ class Handler(BaseHTTPRequestHandler):
         self.fault = next((queue.pop(0) for part, queue in server.faults.items() if part in path and queue), None)
         if self.fault == "hang up":
             return None
+        if isinstance(self.fault, tuple):
+            return self.reply(*self.fault)
         if isinstance(self.fault, int):
             return self.reply(self.fault, {}, {"Retry-After": "0"})
         if path in server.files:

@@ -1,6 +1,8 @@
 import hashlib
 import io
 import random
+import re
+import socket
 import zipfile
 from dataclasses import replace
 
@@ -8,6 +10,7 @@ import pytest
 
 from artbench import ArtbenchError, prepare_task, show_task
 from artbench.base.digests import content_digest, digest_of
+from artbench.fetch.figshare import Article
 from artbench.fetch.http import Checksum, Download, download_all
 from tasks.sources.standins import picture, task_file
 
@@ -65,13 +68,102 @@ def test_an_interruption_after_the_last_byte(download):
     [("flip", "arrived damaged"), (429, "limiting requests"), (503, "HTTP 503"), ("hang up", "Cannot reach")],
 )
 def test_each_failure_has_its_message_and_leaves_no_file(server, download, fault, message):
-    server.faults["/file"] = [fault] * 3
+    server.faults["/file"] = [fault] * 99
     with pytest.raises(ArtbenchError, match=message):
         download_all([download])
     assert not download.target.exists()
     server.faults.clear()
     download_all([download])
     assert download.target.read_bytes() == CONTENT
+
+
+PAGE = b"<html>Checking your browser</html>"
+BAD_ANSWERS = {
+    "empty 202": (202, b"", {}),
+    "204": (204, b"", {}),
+    "empty 200": (200, b"", {}),
+    "web page": (200, PAGE * 20_000, {"Content-Type": "text/html; charset=utf-8"}),
+    "web page without a type": (200, PAGE, {}),
+    "later part": (206, CONTENT[390_000:], {"Content-Range": "bytes 390000-399999/400000"}),
+    "unnamed part": (206, CONTENT[:100], {}),
+}
+
+
+def arrive(download, size):
+    download.target.parent.mkdir()
+    download.beside("partial").write_bytes(CONTENT[:size])
+
+
+@pytest.mark.parametrize("arrived", [0, 380_000])
+@pytest.mark.parametrize("answer", BAD_ANSWERS.values(), ids=BAD_ANSWERS)
+def test_an_answer_that_is_not_the_file_costs_nothing(server, download, pauses, capsys, answer, arrived):
+    arrive(download, arrived)
+    server.faults["/file"] = [answer] * 12
+    with pytest.raises(ArtbenchError, match=r"answered with .*is kept.*--data"):
+        download_all([download])
+    assert download.beside("partial").read_bytes() == CONTENT[:arrived]
+    assert sum(pauses) == 300
+    assert "Retry 10 of 10 in 60 s" in capsys.readouterr().err
+    download_all([download])
+    assert (download.target.read_bytes(), server.sent) == (CONTENT, len(CONTENT) - arrived)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (206, CONTENT[1000:], {"Content-Range": "bytes 1000-399999/400000"}),
+        (206, CONTENT[200_000:300_000], {"Content-Range": "bytes 200000-299999/400000"}),
+        (416, b"", {}),
+    ],
+    ids=["starts earlier", "ends earlier", "416 too soon"],
+)
+def test_another_part_than_was_asked_for(server, download, answer):
+    arrive(download, 200_000)
+    server.faults["/file"] = [answer]
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
+
+
+def test_a_host_that_ignores_the_range_and_breaks_off_costs_nothing(server, download):
+    arrive(download, 380_000)
+    server.faults["/file"] = [(200, CONTENT[:1000], {"Content-Length": len(CONTENT)}), 404]
+    with pytest.raises(ArtbenchError, match="HTTP 404"):
+        download_all([download])
+    assert download.missing_bytes == 20_000
+
+
+@pytest.mark.parametrize(
+    ("faults", "seconds"),
+    [([404], 0), ([403], 0), (["hang up"] * 99, 3), (["cut", *["hang up"] * 99], 300), ([503] * 99, 300)],
+)
+def test_only_a_host_that_may_recover_is_waited_for(server, download, pauses, faults, seconds):
+    server.faults["/file"] = list(faults)
+    with pytest.raises(ArtbenchError, match="--data"):
+        download_all([download])
+    assert sum(pauses) == seconds
+
+
+def test_a_machine_that_is_offline_does_not_wait(download, pauses):
+    with socket.socket() as closed, pytest.raises(ArtbenchError, match="Cannot reach"):
+        closed.bind(("127.0.0.1", 0))
+        download_all([replace(download, url=f"http://127.0.0.1:{closed.getsockname()[1]}/file")])
+    assert sum(pauses) == 3
+
+
+def test_a_host_may_ask_for_a_longer_pause(server, download, pauses, capsys):
+    server.faults["/file"] = [(429, b"", {"Retry-After": seconds}) for seconds in (20, 9999, 0)]
+    download_all([download])
+    assert pauses == [20, 60, 4]
+    assert "Retry 1 of 10 in 20 s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("answer", ["empty 202", "web page"])
+def test_figshares_listing_is_waited_for(server, answer):
+    article, name = Article(server.figshare_article({"a.tar": CONTENT})), re.compile("a.tar")
+    server.faults["/articles/"] = [BAD_ANSWERS[answer]] * 15
+    with pytest.raises(ArtbenchError, match=r"in place of the file.*--data"):
+        article.fetch(name, "")
+    assert article.fetch(name, "").read_bytes() == CONTENT
 
 
 def test_a_file_that_was_damaged_in_the_cache_is_fetched_again(download):

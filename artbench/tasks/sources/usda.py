@@ -73,7 +73,9 @@ def _downloaded(source: UsdaSource, terms: str) -> Path:
     with locked(folder.with_suffix(".lock")):
         if folder.exists():
             return folder
-        download_all([Download(url=source.url, target=archive, size=source.download_bytes)], terms)
+        download_all(
+            [Download(url=source.url, target=archive, size=source.download_bytes, size_is_estimate=True)], terms
+        )
         with writing(folder), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch) / "data"
             intact = _unpack(archive, draft) and contents_digest(draft) == source.contents_digest

@@ -55,7 +55,10 @@ def list_downloads(source: WikiArtSource, near: Path | None) -> tuple[list[Path]
         if file is None:
             file = downloads_folder() / "artgan" / content_digest(sha256.encode())[:16]
             url = f"{source.lists_url}/{quote(name)}"
-            downloads.append(Download(url=url, target=file, size=USUAL_LIST_BYTES, checksum=Checksum("sha256", sha256)))
+            checksum = Checksum("sha256", sha256)
+            downloads.append(
+                Download(url=url, target=file, size=USUAL_LIST_BYTES, size_is_estimate=True, checksum=checksum)
+            )
         files.append(file)
     return files, downloads
 

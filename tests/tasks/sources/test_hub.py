@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from artbench import ArtbenchError, export_task, prepare_task, show_task
 from artbench.base.digests import content_digest
 from artbench.fetch.hub import parse_address
-from fetch.client import digests_by_id
+from fetch.client import digests_by_id, fetch
 from support import artbench_command, cli
 from tasks.sources.standins import picture, shard
 
@@ -181,6 +181,30 @@ def test_each_failure_has_its_message_and_passes(server, with_hub, commit, part,
         with_hub(prepare_task, "hf:art/set")
     server.faults = {"/revision/": [503], "/resolve/": [429], "/storage/": ["cut"]}
     assert with_hub(digests_by_id, "hf:art/set") == EXPECTED
+
+
+@pytest.mark.parametrize("part", ["/revision/", "/tree/", "/resolve/", "/storage/"])
+@pytest.mark.parametrize("answer", [(202, b"", {}), 503])
+@pytest.mark.parametrize("make_shard", [plain_shard, large_shard])
+def test_a_hub_that_recovers_is_waited_for(server, with_hub, part, answer, make_shard):
+    server.commit("art/set", {SHARD: make_shard()})
+    server.faults[part] = [answer] * 8
+    assert with_hub(prepare_task, "hf:art/set").samples == 20
+
+
+def test_a_wrong_part_of_a_shard_is_not_read_as_labels(server, with_hub):
+    server.commit("art/set", {SHARD: large_shard()})
+    server.faults["/storage/"] = [(206, bytes(65536), {"Content-Range": "bytes 0-65535/3000000"})]
+    assert with_hub(show_task, "hf:art/set").classes == {"new": 10, "old": 10}
+
+
+def test_a_hub_that_never_answers_is_not_waited_for(server, with_hub, commit):
+    with_hub(show_task, "hf:art/set")
+    server.faults["/"] = ["hang up"] * 99
+    server.log.clear()
+    with pytest.raises(ArtbenchError, match=r"Cannot reach the Hub.*--data"):
+        with_hub(fetch, f"art/set@{commit}", "cover.jpg")
+    assert len(server.log) == 3
 
 
 def test_repos_that_cannot_be_had(server, with_hub, commit):
