@@ -58,7 +58,7 @@ def chosen_samples(task: Task) -> Listing:
 
 
 def _of_chosen_classes(samples: Sequence[Sample], selection: Selection) -> list[Sample]:
-    renamed = [Sample(name, selection.rename.get(label, label), group) for name, label, group in samples]
+    renamed = [sample._replace(label=selection.rename.get(sample.label, sample.label)) for sample in samples]
     if selection.only_classes is None:
         return renamed
     chosen = set(selection.only_classes)

@@ -55,6 +55,8 @@ class Sample(NamedTuple):
     label: str
     group: str
     """Samples of one group stay on one side of every fold. One that stands alone has its id here."""
+    split: str = ""
+    """The data's own name for the split that it is in, such as "train", if the data comes with splits."""
 
 
 @dataclass(frozen=True)
