@@ -4,23 +4,26 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyvips
 from numpy.typing import NDArray
+from PIL.JpegImagePlugin import JpegImageFile
+
+from artbench.images import other_formats, tiff
+from artbench.images.refusals import DAMAGED, UNKNOWN_FORMAT, WIDE_SAMPLES, Refused, require_within_limit
 
 Pixels = NDArray[np.uint8]
 
-MAX_PIXELS = 1_000_000_000
 # Streaming turns an image upright only after resizing, which shifts a small one by a pixel or so. One under this many
 # times the wanted size is therefore turned first.
 LARGE = 8
 # An image this many times as long as wide is cut down before it is enlarged, which would otherwise take gigabytes.
 SLIVER = 9
-TIFF_EXTRA_SAMPLES, UNSPECIFIED = 338, 0
+SIGNATURE_BYTES = 40
 # libvips also opens drawings and matrices, whatever the file is called.
 PHOTO_LOADERS = ("jpeg", "uhdr", "png", "tiff", "webp", "gif", "heif")
 
@@ -38,35 +41,38 @@ class Decoded(NamedTuple):
     damage: str | None
 
 
-class _Refused(Exception):
-    """A file that is not worth a second, lenient reading."""
-
-
 def decode(content: Path | bytes, sizes: Sequence[int]) -> Decoded:
     """Never raises for a bad file: a damaged one is decoded as far as it goes, and `damage` says what is wrong."""
     try:
         try:
-            # "truncated" would let a cut TIFF pass, and "warning" would fail sound files with untidy tags.
-            return Decoded([_square(content, size, "error") for size in sizes], None)
+            return Decoded([_square(content, size, strict=True) for size in sizes], None)
         except pyvips.Error:
-            return Decoded([_square(content, size, "none") for size in sizes], "truncated or corrupt")
-    except _Refused as refusal:
+            return Decoded([_square(content, size, strict=False) for size in sizes], DAMAGED)
+    except Refused as refusal:
         return Decoded([], str(refusal))
     except OSError as error:
-        return Decoded([], error.strerror or "truncated or corrupt")
+        return Decoded([], error.strerror or DAMAGED)
     except pyvips.Error:
-        return Decoded([], "corrupt, or compressed in a way that is not supported")
+        return Decoded([], "JPEG of more than 8 bits is not supported" if _is_deep_jpeg(content) else DAMAGED)
 
 
-def _square(content: Path | bytes, size: int, fail_on: str) -> Pixels:
+def _square(content: Path | bytes, size: int, strict: bool) -> Pixels:
     with _opened(content) as (file, source):
-        try:
-            header = pyvips.Image.new_from_source(source, "", fail_on=fail_on)
-        except pyvips.Error:
-            header, image = None, _read_with_pillow(file)
+        start = file.read(SIGNATURE_BYTES)
+        tags = tiff.read_tags(file) if start.startswith(tiff.SIGNATURES) else {}
+        # "truncated" would let a cut TIFF pass, and "warning" would fail sound files with untidy tags. But a tile
+        # that cannot be read is only a warning.
+        fail_on = ("warning" if tiff.is_tiled(tags) else "error") if strict else "none"
+        header = None
+        if tiff.suits_libvips(tags) and not other_formats.is_heic(start):
+            with suppress(pyvips.Error):
+                header = pyvips.Image.new_from_source(source, "", fail_on=fail_on)
+        if header is None:
+            image = other_formats.read(file, start, tags, size)
         else:
             _require_supported(header)
-            image = _without_masks(header, file)
+            # libvips takes any further channel for transparency.
+            image = header[: header.bands - tiff.masks(tags)] if header.hasalpha() and tiff.masks(tags) else header
         short, long = sorted([image.width, image.height])
         is_sliver = short < size and long > SLIVER * short
         options = {"height": size, "crop": "centre", **_colour_options(image)}
@@ -88,24 +94,18 @@ def _opened(content: Path | bytes) -> Iterator[tuple[BinaryIO, pyvips.Source]]:
     if isinstance(content, bytes):
         yield io.BytesIO(content), pyvips.Source.new_from_memory(content)
         return
-    # By descriptor, since libvips reads `name[...]` in a path as options.
-    with content.open("rb") as file:
-        yield file, pyvips.Source.new_from_descriptor(file.fileno())
+    # By descriptor, since libvips reads `name[...]` in a path as options. Each reader has a position of its own.
+    with content.open("rb") as file, content.open("rb") as for_libvips:
+        yield file, pyvips.Source.new_from_descriptor(for_libvips.fileno())
 
 
-def _without_masks(image: pyvips.Image, file: BinaryIO) -> pyvips.Image:
-    """Image editors save selections in a TIFF as extra channels, which libvips takes for transparency."""
-    if not (image.hasalpha() and image.get("vips-loader").startswith("tiff")):
-        return image
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
-    file.seek(0)
-    start = file.read(16)
-    tags = ImageFileDirectory_v2(start if b"+" in start[2:4] else start[:8])  # "+" marks a BigTIFF
-    file.seek(tags.next)
-    tags.load(file)
-    extra = tags.get(TIFF_EXTRA_SAMPLES, ())
-    return image[: image.bands - len(extra)] if extra and extra[0] == UNSPECIFIED else image
+def _is_deep_jpeg(content: Path | bytes) -> bool:
+    with _opened(content) as (file, _):
+        try:
+            JpegImageFile(file)
+        except (SyntaxError, OSError, ValueError) as error:
+            return "-bit layers" in str(error)
+    return False
 
 
 def _middle(image: pyvips.Image) -> pyvips.Image:
@@ -121,43 +121,13 @@ def _upright(image: pyvips.Image) -> bool:
 
 def _require_supported(header: pyvips.Image) -> None:
     if not header.get("vips-loader").startswith(PHOTO_LOADERS):
-        raise _Refused("not an image in a supported format")
-    _require_within_limit(header.width, header.height)
+        raise Refused(UNKNOWN_FORMAT)
+    require_within_limit(header.width, header.height)
     if header.format not in ("uchar", "ushort") and header.interpretation not in ("labs", "lab"):
-        raise _Refused("floating-point, signed or 32-bit samples are not supported; save it with 8 or 16 bits")
-
-
-def _require_within_limit(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise _Refused(f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels")
+        raise Refused(WIDE_SAMPLES)
 
 
 def _colour_options(image: pyvips.Image) -> dict[str, str]:
     """A colour transform doubles the time, so it is asked for only where it changes something."""
     needed = image.get_typeof("icc-profile-data") or image.interpretation == "cmyk"
     return {"output_profile": "srgb"} if needed else {}
-
-
-def _read_with_pillow(file: BinaryIO) -> pyvips.Image:
-    """JPEG 2000, BMP and 8-bit CIELAB TIFF, which the libvips wheel cannot read."""
-    from PIL.BmpImagePlugin import BmpImageFile
-    from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
-    from PIL.TiffImagePlugin import TiffImageFile
-
-    # The readers are called by name because Image.open applies Pillow's own, much lower, pixel limit.
-    for reader in (Jpeg2KImageFile, BmpImageFile, TiffImageFile):
-        file.seek(0)
-        try:
-            picture = reader(file)
-        except (SyntaxError, ValueError):
-            continue
-        _require_within_limit(*picture.size)
-        if reader is TiffImageFile and picture.mode != "LAB":
-            break
-        mode = "RGBA" if picture.has_transparency_data else "RGB"
-        try:
-            pixels = np.asarray(picture if picture.mode == "I;16" else picture.convert(mode))
-        except Exception as error:  # each of Pillow's decoders fails in its own way
-            raise _Refused("truncated or corrupt") from error
-        return pyvips.Image.new_from_array(pixels, interpretation="grey16" if pixels.ndim == 2 else "srgb")
-    raise _Refused("truncated, or not an image in a supported format")

@@ -8,8 +8,8 @@ from artbench.base.folders import files_under
 from artbench.base.progress import say
 
 IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".heif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpf", ".jpg", ".jpx"}
-    | {".png", ".ptif", ".tif", ".tiff", ".webp"}
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpf", ".jpg"}
+    | {".jpx", ".png", ".ptif", ".tif", ".tiff", ".webp"}
 )
 
 

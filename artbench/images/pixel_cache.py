@@ -16,7 +16,7 @@ from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.sets import ImageSet
 from artbench.protocol.recipes import PROTOCOL_VERSION
 
-PIXEL_FORMAT = 2
+PIXEL_FORMAT = 3
 
 
 class Damage(NamedTuple):

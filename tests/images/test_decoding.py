@@ -1,5 +1,4 @@
 import csv
-import io
 import struct
 import zlib
 
@@ -10,20 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from artbench.images.decoding import decode
-
-
-def encoded(picture, kind, **options):
-    file = io.BytesIO()
-    picture.save(file, kind, **options)
-    return file.getvalue()
-
-
-def scene(width=90, height=60):
-    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)).resize((width, height))
-
-
-def error(one, other):
-    return np.abs(np.asarray(one, int) - np.asarray(other, int)).mean()
+from images.pictures import encoded, error, scene
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
