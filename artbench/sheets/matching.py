@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.images.finding import IMAGE_SUFFIXES
-from artbench.sheets.reading import Date, Number
 from artbench.sheets.spelling import tidy
+from artbench.sheets.workbooks import Date, Number
 
 _NUMERAL = re.compile(r"[0-9]+([.,][0-9]+)?")
+# As pandas writes a whole number in a column with gaps, and a spreadsheet with decimals shown. 1.000 may be a thousand.
+_WHOLE_WITH_DECIMALS = re.compile(r"[0-9]+[.,]00?")
 
 
 class Match(NamedTuple):
     files: Sequence[str]
     """One, unless the name fits no file or several."""
     loose: bool = False
-    """The name has another extension, further folders or fewer leading zeros than the file."""
+    """The name has another extension, further folders, fewer leading zeros or a ".0" that the file lacks."""
     hint: str = ""
 
 
@@ -98,6 +100,8 @@ class _FileIndex:
         twins = self.with_value_of(path)
         if path.isdecimal() and (padded := [file for file in twins if _stem(file).isdecimal()]):
             return Match(padded, loose=True)
+        if _WHOLE_WITH_DECIMALS.fullmatch(path) and twins and all(_stem(file).isdecimal() for file in twins):
+            return Match(self.find(re.split("[.,]", path)[0]).files, loose=True)
         if isinstance(name, Date):
             return Match([], hint="the spreadsheet holds this cell as a date; format the column as Text and retype it")
         if is_path and parts and (elsewhere := self._by_stem.get(_without_extension(_folded(parts[-1])))):

@@ -1,47 +1,33 @@
 """The one reader of users' sheets: delimited text, .xlsx, .xls and .ods, as people save them. Every cell is text."""
 
 import csv
-import datetime
 import io
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import charset_normalizer
-import python_calamine as calamine
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.progress import say
 from artbench.sheets.spelling import spelling_key
+from artbench.sheets.workbooks import SAVE_AGAIN, WORKBOOK_SIGNATURES, Line, too_large, worksheets
 
 if TYPE_CHECKING:
     import _csv
 
 MAX_FILE_BYTES = 500_000_000
-MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_ROWS = 1_000_000
 MAX_CELL_CHARACTERS = 10_000_000
 HEADER_WITHIN_ROWS = 100
 DELIMITERS = ",;\t|"
-WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Single-byte code pages cannot be told apart reliably, so only the commonest is tried unasked.
 USUAL_ENCODINGS = ["utf_16", "cp1252"]
 FORMULA_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"})
-SAVE_AGAIN = 'Open it in your spreadsheet program and save it as .xlsx or as "CSV UTF-8".'
-
-Line = tuple[int, list[str]]
-
-
-class Number(str):
-    """A cell that the spreadsheet holds as a number, so any zeros typed at either end are gone."""
-
-
-class Date(str):
-    """A cell that the spreadsheet holds as a date, whatever was typed."""
 
 
 class Row(NamedTuple):
@@ -49,6 +35,12 @@ class Row(NamedTuple):
     """As a spreadsheet program shows it."""
     cells: dict[str, str]
     """By the names that were asked for. A missing cell is empty."""
+
+
+class Width(NamedTuple):
+    cells: int
+    filled: int
+    """Without the empty cells at the end."""
 
 
 def read_rows(
@@ -63,30 +55,53 @@ def read_rows(
     if not path.is_file():
         raise ArtbenchError(f"There is no file {path}.", "Check the path of the sheet.")
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise _too_large(path, f"{MAX_FILE_BYTES:,} bytes")
+        raise too_large(path, f"{MAX_FILE_BYTES:,} bytes")
     content = path.read_bytes()
     if content.startswith(WORKBOOK_SIGNATURES):
-        lines = _worksheet_lines(path, content, required, worksheet)
+        lines = iter(_worksheet_lines(path, content, required, worksheet))
     else:
         lines = _text_lines(path, _decoded(path, content, encoding), required)
     header = next(cells for _, cells in lines if _is_header(cells, required))
     places = {name: _place(path, header, name) for name in (*required, *optional)}
-    rows = []
+    last_required = max((places[name] or 0 for name in required), default=0)
+    rows, widths = [], {}
     for number, cells in lines:
         if not any(map(str.strip, cells)) or cells == header:  # a report repeats its header on every page
             continue
-        if any(map(str.strip, cells[len(header) :])):
-            raise ArtbenchError(
-                f"Row {number} of {path} has more cells than the header has columns, so its values may have shifted.",
-                'Put "quotation marks" around any value that holds the separator, or export the sheet as .xlsx.',
-            )
+        if len(cells) > last_required:  # a note or a total under the table is shorter
+            widths[number] = Width(len(cells), _filled(cells))
         found = {name: "" if place is None or place >= len(cells) else cells[place] for name, place in places.items()}
         rows.append(Row(number, {name: "" if cell.strip() in FORMULA_ERRORS else cell for name, cell in found.items()}))
         if len(rows) > MAX_ROWS:
-            raise _too_large(path, f"{MAX_ROWS:,} rows")
+            raise too_large(path, f"{MAX_ROWS:,} rows")
     if not rows:
         raise ArtbenchError(f"{path} has a header but no rows under it.", "Export the records too.")
+    if not content.startswith(WORKBOOK_SIGNATURES):
+        _require_unshifted(path, header, widths)
     return rows
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """How many cells there are without the empty ones at the end."""
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1].strip()), 0)
+
+
+def _require_unshifted(path: Path, header: Sequence[str], widths: Mapping[int, Width]) -> None:
+    """A separator within a value adds a cell, which is empty if the last column is.
+
+    Some programs end every row, or the header, in a separator. So the other rows show how many cells are right.
+    """
+    counts = Counter(width.cells for width in widths.values())
+    usual = max(counts, key=lambda cells: (counts[cells], -cells), default=0)
+    allowed = max(_filled(header), min(usual, len(header)), min(counts, default=0))
+    shifted = [number for number, width in widths.items() if width.cells > allowed or width.filled > len(header)]
+    if shifted:
+        rows = f"Row {shifted[0]} of {path} has" if len(shifted) == 1 else f"Rows {some_of(shifted)} of {path} have"
+        raise ArtbenchError(
+            f"{rows} more cells than the header has columns, so the values may have shifted.",
+            'Put "quotation marks" around any value that holds the separator, delete any separator too many at the '
+            "end of the row, or export the sheet as .xlsx.",
+        )
 
 
 def _column_key(name: str) -> str:
@@ -123,10 +138,6 @@ def _no_header(path: Path, tops: Iterable[list[Line]], required: Sequence[str]) 
         f"Its columns seem to be {some_of([repr(name[:60]) for name in likeliest], 30)}.",
         f"Check the names. They must stand together in one of the first {HEADER_WITHIN_ROWS} rows.",
     )
-
-
-def _too_large(path: Path, limit: str) -> ArtbenchError:
-    return ArtbenchError(f"{path} is over the limit of {limit}.", "Export only the rows and columns that you need.")
 
 
 def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
@@ -185,64 +196,17 @@ def _records(path: Path, lines: Sequence[str], delimiter: str) -> Iterator[Line]
         ) from error
 
 
-def _worksheet_lines(path: Path, content: bytes, required: Sequence[str], worksheet: str | None) -> Iterator[Line]:
-    try:
-        if content.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise _too_large(path, f"{MAX_UNPACKED_BYTES:,} bytes unpacked")
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: _grid(book, name) for name in _worksheet_names(path, book, worksheet)}
-    except calamine.PasswordError as error:
-        raise ArtbenchError(f"{path} is protected by a password.", "Save a copy without one.") from error
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ArtbenchError(f"{path} cannot be read as a workbook: {error}.", SAVE_AGAIN) from error
-    tops = {name: list(islice(_as_lines(grid), HEADER_WITHIN_ROWS)) for name, grid in sheets.items()}
-    fitting = [name for name, top in tops.items() if _has_header(top, required)]
+def _worksheet_lines(path: Path, content: bytes, required: Sequence[str], worksheet: str | None) -> list[Line]:
+    tops, fitting = [], {}
+    for name, lines in worksheets(path, content, worksheet):
+        tops.append(list(takewhile(lambda line: line[0] <= HEADER_WITHIN_ROWS, lines)))
+        if _has_header(tops[-1], required):
+            fitting[name] = lines
     if not fitting:
-        raise _no_header(path, tops.values(), required)
+        raise _no_header(path, tops, required)
     if len(fitting) > 1:
         raise ArtbenchError(
             f"Several worksheets of {path} have these columns: {some_of(list(map(repr, fitting)))}.",
             "Name the right one with --worksheet in `artbench import`, or put all the rows on one worksheet.",
         )
-    return _as_lines(sheets[fitting[0]])
-
-
-def _worksheet_names(path: Path, book: calamine.CalamineWorkbook, wanted: str | None) -> list[str]:
-    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
-    if wanted is None:
-        return [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    if named := [sheet.name for sheet in sheets if sheet.name.strip().casefold() == wanted.strip().casefold()]:
-        return named
-    known = some_of([repr(sheet.name) for sheet in sheets], 30)
-    raise ArtbenchError(f"{path} has no worksheet named {wanted!r}.", f"Choose from {known}.")
-
-
-def _grid(book: calamine.CalamineWorkbook, name: str) -> Sequence[Sequence[object]]:
-    try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    except calamine.MergedCellsNotSupported:  # .ods
-        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    grid = sheet.to_python(skip_empty_area=False)
-    # A cell merged over several rows holds for each of them.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
-        for row in grid[top + 1 : bottom + 1]:
-            row[column : column + 1] = grid[top][column : column + 1]
-    return grid
-
-
-def _as_lines(grid: Sequence[Sequence[object]]) -> Iterator[Line]:
-    return ((number, list(map(_as_text, values))) for number, values in enumerate(grid, 1))
-
-
-def _as_text(value: object) -> str:
-    match value:
-        case bool():
-            return str(value).upper()
-        case int() | float():
-            return Number(f"{value:.15g}")  # as many digits as a spreadsheet keeps
-        case datetime.date():
-            return Date(value)
-        case _:
-            return str(value)
+    return next(iter(fitting.values()))

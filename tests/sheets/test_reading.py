@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from artbench import ArtbenchError
-from artbench.sheets import reading
+from artbench.sheets import reading, workbooks
+from artbench.sheets.matching import match_names
 from collection.catalogue import as_csv, as_xlsx
 
 shared_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -113,24 +114,100 @@ def test_a_cell_merged_over_rows_holds_for_each():
     assert read(file.getvalue()) == [(2, "a", "vase"), (3, "b", "vase"), (4, "c", "")]
 
 
-def test_opendocument():
+def as_ods(rows, manifest="<manifest/>"):
+    """A number among the rows is a run of empty ones."""
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
-    rows = "".join(f"<table:table-row>{cell(a)}{cell(b)}</table:table-row>" for a, b in [("file", "label"), ("a", "é")])
+    empty = '<table:table-row table:number-rows-repeated="{}"><table:table-cell/></table:table-row>'.format
+    table = "".join(
+        empty(row) if isinstance(row, int) else f"<table:table-row>{''.join(map(cell, row))}</table:table-row>"
+        for row in rows
+    )
     spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("META-INF/manifest.xml", manifest)
         archive.writestr(
             "content.xml",
-            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="One">{rows}'
-            "</table:table></office:spreadsheet></office:body></office:document-content>",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="Notes">'
+            f'</table:table><table:table table:name="One">{table}</table:table></office:spreadsheet></office:body>'
+            "</office:document-content>",
         )
-    assert read(file.getvalue()) == [(2, "a", "é")]
+    return file.getvalue()
+
+
+def test_opendocument():
+    assert read(as_ods([("file", "label"), ("a", "é"), 1_048_574])) == [(2, "a", "é")]
+
+
+def test_a_workbook_with_a_password_says_so():
+    manifest = "<manifest:file-entry><manifest:encryption-data></manifest:encryption-data></manifest:file-entry>"
+    Path("locked.ods").write_bytes(as_ods([], manifest))
+    with pytest.raises(ArtbenchError, match="password"):
+        reading.read_rows(Path("locked.ods"), ["file"])
+
+
+# In the next two, the whole rectangle has more cells than calamine agrees to make room for.
+def test_a_stray_cell_far_away_costs_nothing_and_moves_nothing():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    cells = {"C3": "file", "F3": "label", "C5": 12, "F5": 'c r="A1"', "C6": "b", "C9": "c", "C900001": "d"}
+    for place, value in (cells | {"XFD900001": "stray"}).items():
+        book.active[place] = value
+    book.active["G700000"].number_format = "0.0"
+    for merged in ["F5:F7", "E8:E9"]:
+        book.active.merge_cells(merged)
+    book.save(file)
+    assert read(file.getvalue()) == [(5, "12", 'c r="A1"'), (6, "b", 'c r="A1"'), (9, "c", ""), (900_001, "d", "")]
+
+
+def test_a_stray_row_far_down_an_opendocument_sheet():
+    rows = [2, ("file", "label", *"x" * 200), ("a", "b"), 899_996, ("c", "d")]
+    assert read(as_ods(rows)) == [(4, "a", "b"), (900_001, "c", "d")]
+
+
+@shared_folder
+@given(
+    shifted=st.sets(st.integers(2, 10), max_size=4),
+    note=st.sampled_from(["", "cracked"]),
+    header_end=st.sampled_from(["", ","]),
+    row_end=st.sampled_from(["", ",", ",,"]),
+)
+def test_rows_with_an_unquoted_separator_are_refused_by_number(shifted, note, header_end, row_end):
+    rows = [f"{n}.jpg,{'Jug, blue' if n in shifted else 'Jug'},Ada,{note}{row_end}\n" for n in range(2, 11)]
+    text = f"file,title,label,note{header_end}\n{''.join(rows)}"
+    if shifted:
+        with pytest.raises(
+            ArtbenchError, match=rf"Rows? {', '.join(map(str, sorted(shifted)))} of sheet .* more cells"
+        ):
+            read(text)
+    else:
+        assert [label for *_, label in read(text + "Nine objects\n")][:9] == ["Ada"] * 9
+
+
+def test_shifted_rows_are_refused_even_as_the_majority():
+    with pytest.raises(ArtbenchError, match="Rows 2, 3 of"):
+        read("file,title,label,note\na,Jug, blue,Ada,\nb,Jug, red,Ada,\nc,Jug,Bo\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "expected"),
+    [
+        ("435621.0", ["435621.jpg", "43562.jpg"], ["435621.jpg"]),
+        ("435621,00", ["a/435621.jpg"], ["a/435621.jpg"]),
+        ("12.0", ["0012.jpg"], ["0012.jpg"]),
+        ("12.0", ["12.jpg", "012.jpg"], ["12.jpg"]),
+        ("1976.0", ["1976.0.jpg", "1976.jpg"], ["1976.0.jpg"]),
+        ("1976.0", ["1976.00.jpg", "1976.jpg"], []),
+        ("1976.10", ["1976.1.jpg", "1976.jpg"], []),
+        ("1.000", ["1.jpg"], []),
+    ],
+)
+def test_a_whole_number_written_with_decimals_finds_its_file_and_no_other(name, files, expected):
+    assert list(match_names([name], files)[0].files) == expected
 
 
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_UNPACKED_BYTES", "MAX_ROWS"])
 def test_limits(limit, monkeypatch):
-    monkeypatch.setattr(reading, limit, 1)
+    monkeypatch.setattr(workbooks if limit == "MAX_UNPACKED_BYTES" else reading, limit, 1)
     with pytest.raises(ArtbenchError, match="over the limit"):
         read(as_xlsx(One=[["file", "label"], ["a", "b"], ["c", "d"]]))

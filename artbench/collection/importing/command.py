@@ -19,8 +19,9 @@ from artbench.collection.importing.rows import REASONS, Columns, Entry, Omission
 from artbench.images.finding import find_images
 from artbench.images.sets import ImageFiles
 from artbench.protocol.recipes import RECIPES
-from artbench.sheets.reading import Number, read_rows
+from artbench.sheets.reading import read_rows
 from artbench.sheets.spelling import spelling_key
+from artbench.sheets.workbooks import Number
 from artbench.sheets.writing import csv_bytes, to_editable_cell
 from artbench.tasks.definition import SheetSource, TaskDefinition
 from artbench.tasks.grouping import group_identical, too_rare

@@ -52,8 +52,9 @@ class Omission:
 
     @property
     def example(self) -> str:
-        place = [f"row {self.row}"] * bool(self.row) + [f"'{self.name[:80]}'"] * bool(self.name)
-        return ", ".join(place) + f" ({self.detail[:200]})" * bool(self.detail)
+        parts = [f"row {self.row}" if self.row else "", f"'{self.name[:80]}'" if self.name else ""]
+        place = ", ".join(filter(None, parts))
+        return f"{place} ({self.detail[:200]})" if self.detail else place
 
 
 class Entry(NamedTuple):
@@ -106,8 +107,11 @@ def match_rows(
     entries, repeats = _one_for_each_file(e._replace(label=labels[e.label], group=groups[e.group]) for e in entries)
     loose = [f"{name} as {match.files[0]}" for _, name, match in named if match.loose and len(match.files) == 1]
     merged = sorted({f"{tidy(way)!r} as {label!r}" for way, label in labels.items() if tidy(way) != label})
-    notes = [f"Matched despite another extension, folder or leading zeros: {some_of(loose, 3)}."] * bool(loose)
-    notes += [f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}."] * bool(merged)
+    notes = []
+    if loose:
+        notes.append(f"Matched despite another extension, folder or zeros: {some_of(loose, 3)}.")
+    if merged:
+        notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
     if columns.group and (ungrouped := sorted(entry.row for entry in entries if not entry.group)):
         notes.append(
             f"These rows have no {columns.group!r}, so each counts as an object of its own: {some_of(ungrouped)}. "
