@@ -2,27 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from timm.models import load_state_dict
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from artbench import ArtbenchError
+from artbench_zoo.checkpoint_files import State, read_tensors
 from artbench_zoo.torchvision_names import with_timm_names
 
-State = dict[str, Tensor]
+WRAPPERS = re.compile(r"(?<![^.])_(orig_mod|fsdp_wrapped_module|checkpoint_wrapped_module)\.")
+# DINOv2 trains its blocks in chunks: blocks.1.7 is block 7.
+BLOCK_CHUNK = re.compile(r"(?<=\bblocks\.)\d+\.(?=\d+\.)")
+# Where timm looks, in its order. Unless another network is named, a moving average is preferred.
+AVERAGE_ENTRIES = ("state_dict_ema", "model_ema")
+USUAL_ENTRIES = (*AVERAGE_ENTRIES, "state_dict", "model")
 
-SAVE_AGAIN = "Save the weights alone, with torch.save(model.state_dict(), FILE), or as a .safetensors file."
 
-
-def load_whole(file: Path, outline: Any, create: Callable[[State], nn.Module]) -> Any:
-    """`create` the encoder from the file's tensors, which must be those of `outline`, a head aside."""
+def load_whole(file: Path, key: str | None, outline: Any, create: Callable[[State], nn.Module]) -> Any:
+    """`create` the encoder from the tensors of the file's network `key`. They must be `outline`'s, a head aside."""
     names = outline.state_dict().keys()
-    state = _unwrapped(with_timm_names(_read(file)), names, file)
+    state = _network(_with_plain_names(read_tensors(file), names), names, file, key)
+    if "register_tokens" in state:  # timm knows DINOv2's names by the mask token, which it then drops
+        state.setdefault("mask_token", state["register_tokens"])
     try:
         with _unmatched_keys() as (missing, unexpected):
             encoder = create(state)
@@ -32,7 +37,7 @@ def load_whole(file: Path, outline: Any, create: Callable[[State], nn.Module]) -
         raise _misfit(file, f"it lacks {len(missing)} of the encoder's {len(names)} tensors, such as {min(missing)}")
     # A deeper network of the same family has every tensor that this one needs, and would be cut short.
     heads = outline.pretrained_cfg.get("classifier") or ()
-    body = set(map(_top, names)) - set(map(_top, [heads] if isinstance(heads, str) else heads))
+    body = {"reg_token", *map(_top, names)} - set(map(_top, [heads] if isinstance(heads, str) else heads))
     derived = dict(outline.named_buffers())  # older files store some that are now computed
     if surplus := [name for name in unexpected if _top(name) in body and name not in derived]:
         raise _misfit(file, f"it has layers that the encoder lacks, such as {min(surplus)}")
@@ -50,39 +55,56 @@ def _misfit(file: Path, reason: str) -> ArtbenchError:
     )
 
 
-def _read(file: Path) -> State:
-    try:
-        state = dict(_tensors(load_state_dict(str(file), weights_only=True)))
-    except Exception as error:  # a damaged file can make the unpickler raise anything
-        raise ArtbenchError(
-            f"{file} cannot be read as weights: it is damaged, or holds Python objects, which are unsafe to load.",
-            SAVE_AGAIN,
-        ) from error
-    if not state:
-        raise ArtbenchError(f"{file} holds no tensors.", SAVE_AGAIN)
-    return state
+def _with_plain_names(state: State, names: Collection[str]) -> State:
+    """Without what torch.compile, FSDP and DINOv2's training code put into the keys."""
+    state = with_timm_names({WRAPPERS.sub("", name): tensor for name, tensor in state.items()})
+    unchunked = {BLOCK_CHUNK.sub("", name): tensor for name, tensor in state.items()}
+    # Some networks, such as EfficientNet, number their blocks twice themselves.
+    return unchunked if len(unchunked) == len(state) and not any(map(BLOCK_CHUNK.search, names)) else state
 
 
-def _tensors(saved: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Tensor]]:
-    for key, value in saved.items():
-        if isinstance(value, Tensor):
-            yield f"{prefix}{key}", value
-        elif isinstance(value, Mapping):
-            yield from _tensors(value, f"{prefix}{key}.")
-
-
-def _unwrapped(state: State, names: Collection[str], file: Path) -> State:
+def _network(state: State, names: Collection[str], file: Path, key: str | None) -> State:
     """Training code nests a network under names of its own, such as `model_state_dict` or `backbone`."""
+    prefixes = _prefixes(state, names)
+    if not prefixes:  # the names are ones that timm converts, so look for copies of the likeliest entry
+        entries = [key, *USUAL_ENTRIES] if key else USUAL_ENTRIES
+        likeliest = next((entry for each in entries if (entry := _under(state, f"{each}."))), state)
+        prefixes = _prefixes(state, {name.removeprefix("module.") for name in likeliest})
+    if key is not None:
+        chosen = _named(key, prefixes)
+    else:
+        averages = ([prefix for prefix in prefixes if prefix.startswith(f"{entry}.")] for entry in AVERAGE_ENTRIES)
+        chosen = next(filter(None, averages), prefixes)
+    if len(chosen) == 1:
+        return _under(state, chosen[0])
+    keys = [_shortest_key(prefix, prefixes) for prefix in chosen or prefixes]
+    choices = " or ".join(f"--weights {file}:{each}" for each in keys)
+    if chosen:
+        raise ArtbenchError(f"{file} holds several networks: {', '.join(map(repr, keys))}.", f"Name one: {choices}.")
+    remedy = f"Name one that it holds: {choices}." if prefixes[1:] else f"It holds only one, so give --weights {file}."
+    raise ArtbenchError(f"{file} holds no network named {key!r}.", remedy)
+
+
+def _prefixes(state: State, names: Collection[str]) -> list[str]:
+    """The beginnings of keys under which most of `names` stand."""
     starts = ((key, dot.end()) for key in state for dot in re.finditer(r"^|\.", key))
     matches = Counter(key[:start] for key, start in starts if key[start:] in names)
-    prefixes = sorted(prefix for prefix, count in matches.items() if count > len(names) / 2)
-    if len(prefixes) > 1:
-        raise ArtbenchError(
-            f"{file} holds several networks: {', '.join(repr(prefix.rstrip('.')) for prefix in prefixes)}.",
-            "Save the one that you mean to a file of its own.",
-        )
-    prefix = "".join(prefixes)
+    return sorted(prefix for prefix, count in matches.items() if count > len(names) / 2)
+
+
+def _under(state: State, prefix: str) -> State:
     return {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
+
+
+def _named(key: str, prefixes: list[str]) -> list[str]:
+    """A key is a whole prefix, or some of its parts. "." is the top of the file."""
+    whole = [prefix for prefix in prefixes if prefix.strip(".") == key.strip(".")]
+    return whole or [prefix for prefix in prefixes if f".{key}." in f".{prefix}"]
+
+
+def _shortest_key(prefix: str, prefixes: list[str]) -> str:
+    parts = (part for part in prefix.split(".") if part and _named(part, prefixes) == [prefix])
+    return next(parts, prefix.strip(".") or ".")
 
 
 @contextmanager

@@ -23,7 +23,9 @@ class Network:
         if not request.pretrained:
             encoder = self.create(size)
         elif request.checkpoint:
-            encoder = load_whole(request.checkpoint, self.outline(size), lambda state: self.create(size, state))
+            encoder = load_whole(
+                request.checkpoint, request.checkpoint_key, self.outline(size), lambda state: self.create(size, state)
+            )
         else:
             raise ValueError("pretrained weights must come as a checkpoint")
         width = getattr(encoder, "head_hidden_size", None) or encoder.num_features
