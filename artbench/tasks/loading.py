@@ -9,13 +9,14 @@ from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.home import cache_folder, free_space, require_free_space
 from artbench.base.progress import say
+from artbench.base.row_store import RowStore
 from artbench.images.digests import image_digests
-from artbench.images.pixel_cache import Damage, cache_pixels, pixel_store
+from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, pixel_store
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import Selection, official_task
 from artbench.tasks.grouping import group_identical
 from artbench.tasks.samples import Listing, Sample, Task
-from artbench.tasks.sources import source_of
+from artbench.tasks.sources import list_samples
 from artbench.tasks.splits import select
 from artbench.tasks.table import Table, require_enough
 
@@ -32,6 +33,9 @@ class TaskData:
     truncated: list[str]
     """Damaged images that are in the table all the same, because its rows are fixed."""
 
+    def pixels(self, size: int) -> RowStore:
+        return cached_pixels(self.images, dict(zip(self.table.ids, self.digests, strict=True)), size)
+
     @cached_property
     def images_digest(self) -> str:
         return digest_of(sorted(zip(self.table.ids, self.digests, strict=True)))
@@ -46,7 +50,7 @@ def list_task(task: Task) -> Listing:
 
 def chosen_samples(task: Task) -> Listing:
     """The task's samples, though they may be too few for five folds."""
-    listing = source_of(task).list_samples(task)
+    listing = list_samples(task)
     selection = task.definition.selection
     samples = select(_of_chosen_classes(listing.samples, selection), selection)
     if pins := task.definition.pins:
