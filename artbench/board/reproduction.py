@@ -67,7 +67,10 @@ def reproduce(
     claimed, recipe = claimed_accuracy(first), first.recipe
     folds = list(claimed) if fold is None or fold in ([], ()) else fold
     if weights is None and first.model_details.weights and not first.model_details.weights.declared:
-        raise ArtbenchError("The result was run with a weights file of its own.", "Give your copy of it as --weights.")
+        raise ArtbenchError(
+            f"The result was run with a weights file of its own, {first.model_details.weights.source!r}.",
+            "Give your copy of it as --weights, with the same :KEY if it has one.",
+        )
     declared_lr = first.optimizer_details and first.optimizer_details.declared_lr
     options = RunOptions.of(
         task=task or _builtin_task(first),

@@ -26,4 +26,10 @@ TuneLr = Annotated[bool, Option("--tune-lr", help="Choose among five rates in ea
 Optimizer = Annotated[str | None, Option(help="Named as a model is. By default adam.")]
 Lr = Annotated[float | None, Option(help="Instead of the optimizer's default rate.")]
 BatchSize = Annotated[int | None, Option(help="Instead of the recipe's.")]
-WeightsFile = Annotated[Path | None, Option(help="A local checkpoint, instead of the model's own weights.")]
+WeightsFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE[:KEY]",
+        help="A local checkpoint to use instead. KEY picks one of its networks.",
+    ),
+]

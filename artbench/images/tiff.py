@@ -44,7 +44,7 @@ def read_tags(file: BinaryIO) -> Tags:
         file.seek(directory.next)
         directory.load(file)
         return {tag: directory[tag] for tag in LAYOUT_TAGS if tag in directory}
-    except (struct.error, ValueError, TypeError, OverflowError, MemoryError, OSError):
+    except (struct.error, LookupError, ValueError, TypeError, OverflowError, MemoryError, OSError):
         return {}
 
 

@@ -90,7 +90,7 @@ class BuildRequest:
     checkpoint: Path | None = None
     """The file to take the pretrained weights from, if there is one."""
     checkpoint_key: str | None = None
-    """Which of the file's networks to take, from `--weights FILE:KEY`. See `ModelSpec.reads_checkpoint_key`."""
+    """Which of the file's networks to take, from `--weights FILE:KEY`. `build` must raise if there is none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,8 +123,6 @@ class ModelSpec:
     build: Callable[[BuildRequest], Backbone]
     aliases: tuple[str, ...] = ()
     """Other names that find this spec. A result records `name`."""
-    reads_checkpoint_key: bool = False
-    """Whether `build` honours `BuildRequest.checkpoint_key`. If not, `--weights FILE:KEY` is refused."""
 
     def __post_init__(self) -> None:
         _check_spec(self)

@@ -13,7 +13,7 @@ from artbench.tasks.definition import official_task
 from artbench.tasks.loading import TaskData, list_task, load_task
 from artbench.training.identity import Identity, identify, identify_optimizer
 from artbench.training.networks import ModelBuilder
-from artbench.training.plugin_checks import reads_checkpoint
+from artbench.training.plugin_checks import reads_checkpoint, reads_checkpoint_key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +59,14 @@ def prepare_job(plan: Plan, data: TaskData | None = None, checkpoint: Path | Non
     """
     recipe = plan.recipe
     listing = None if data else list_task(plan.task)
-    checkpoint = (checkpoint or plan.options.weights or fetch_weights(plan.model)) if recipe.pretrained else None
-    builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint)
+    file, key = plan.options.weights or (None, None)
+    checkpoint = (checkpoint or file or fetch_weights(plan.model)) if recipe.pretrained else None
+    builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key)
+    if key and not plan.model.plugin.builtin and not reads_checkpoint_key(builder):
+        raise ArtbenchError(
+            f"{plan.model.name} ignores the :{key} in --weights.",
+            "Save that network to a file of its own, or make the model's build take it by request.checkpoint_key.",
+        )
     identity = identify(builder, plan.model.plugin)
     if plan.options.weights and not plan.model.plugin.builtin and not reads_checkpoint(builder):
         raise ArtbenchError(

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.base.files import PathLike
+from artbench.plugins.weights import OwnWeights
 from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import OFFICIAL_SEED, PROTOCOL_VERSION
 from artbench.regimes import REGIMES
@@ -31,7 +32,7 @@ class RunOptions:
     max_epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
-    weights: Path | None = None
+    weights: OwnWeights | None = None
     tune_lr: bool = False
     protocol: int = PROTOCOL_VERSION
     """An earlier one only in order to reproduce a result."""
@@ -67,8 +68,8 @@ class RunOptions:
 
     def _check_combinations(self) -> None:
         regime = REGIMES[self.regime]
-        if self.weights and not self.weights.is_file():
-            raise ArtbenchError(f"There is no file {self.weights}.", "Check the path given as --weights.")
+        if self.weights and not self.weights.file.is_file():
+            raise ArtbenchError(f"There is no file {self.weights.file}.", "Check the path given as --weights.")
         if self.weights and not regime.recipe().pretrained:
             raise ArtbenchError(
                 f"{regime.name} starts from random weights.", "Leave out --weights, or use --regime ft."
@@ -87,7 +88,7 @@ def _plain(name: str, value: Any) -> Any:
         case "model" | "optimizer":
             return os.fspath(value)
         case "weights":
-            return Path(value).expanduser()
+            return OwnWeights.of(Path(value).expanduser())
         case "fraction" | "lr":
             return float(str(value))  # a float32 would turn 0.1 into 0.10000000149
         case "seed" | "max_epochs" | "batch_size":

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.folders import portable_name
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_model, find_optimizer
 from artbench.protocol.folds import FOLDS
@@ -47,7 +46,7 @@ class Plan:
             "max-epochs": options.max_epochs,
             "lr": options.lr,
             "batch-size": options.batch_size,
-            "weights": options.weights and f"./{portable_name(options.weights.name)}",
+            "weights": options.weights and f"./{options.weights.public_name}",
         }
         pairs = [*flags.items(), *(("fold", fold) for fold in options.folds if options.folds != FOLDS)]
         words = [word for flag, value in pairs if value is not None for word in (f"--{flag}", str(value))]

@@ -11,7 +11,6 @@ from typing import Any
 import asyncssh
 
 from artbench.base.digests import content_digest
-from artbench.base.folders import portable_name
 from artbench.plugins.registry import Plugin
 from artbench.results import schema
 from artbench.results.official import unofficial_reasons
@@ -81,7 +80,7 @@ def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
 def _weights_record(plan: Plan, digest: str | None) -> schema.WeightsRecord | None:
     own_file, declared = plan.options.weights, plan.model.spec.weights
     if digest and own_file:
-        facts: dict[str, Any] = dict.fromkeys(WEIGHTS_FACTS) | {"source": portable_name(own_file.name)}
+        facts: dict[str, Any] = dict.fromkeys(WEIGHTS_FACTS) | {"source": own_file.public_name}
     elif digest and declared:
         facts = {name: getattr(declared, name) for name in WEIGHTS_FACTS}
     else:

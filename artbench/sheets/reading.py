@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -58,7 +58,7 @@ def read_rows(
         raise too_large(path, f"{MAX_FILE_BYTES:,} bytes")
     content = path.read_bytes()
     if content.startswith(WORKBOOK_SIGNATURES):
-        lines = iter(_worksheet_lines(path, content, required, worksheet))
+        lines = _worksheet_lines(path, content, required, worksheet)
     else:
         lines = _text_lines(path, _decoded(path, content, encoding), required)
     header = next(cells for _, cells in lines if _is_header(cells, required))
@@ -196,12 +196,12 @@ def _records(path: Path, lines: Sequence[str], delimiter: str) -> Iterator[Line]
         ) from error
 
 
-def _worksheet_lines(path: Path, content: bytes, required: Sequence[str], worksheet: str | None) -> list[Line]:
+def _worksheet_lines(path: Path, content: bytes, required: Sequence[str], worksheet: str | None) -> Iterator[Line]:
     tops, fitting = [], {}
     for name, lines in worksheets(path, content, worksheet):
-        tops.append(list(takewhile(lambda line: line[0] <= HEADER_WITHIN_ROWS, lines)))
+        tops.append(list(islice(lines, HEADER_WITHIN_ROWS)))
         if _has_header(tops[-1], required):
-            fitting[name] = lines
+            fitting[name] = chain(tops[-1], lines)
     if not fitting:
         raise _no_header(path, tops, required)
     if len(fitting) > 1:

@@ -15,6 +15,7 @@ from artbench.sheets.gaps import Compacted, without_gaps
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ENCRYPTED_XLSX = "EncryptedPackage".encode("utf-16-le")  # the name of the stream that holds it
 SAVE_AGAIN = 'Open it in your spreadsheet program and save it as .xlsx or as "CSV UTF-8".'
 
 Line = tuple[int, list[str]]
@@ -32,7 +33,7 @@ def too_large(path: Path, limit: str) -> ArtbenchError:
     return ArtbenchError(f"{path} is over the limit of {limit}.", "Export only the rows and columns that you need.")
 
 
-def worksheets(path: Path, content: bytes, wanted: str | None) -> Iterator[tuple[str, list[Line]]]:
+def worksheets(path: Path, content: bytes, wanted: str | None) -> Iterator[tuple[str, Iterator[Line]]]:
     """The name and the rows that hold anything of each visible worksheet, or of the wanted one."""
     try:
         compacted = Compacted(content)
@@ -54,7 +55,9 @@ def worksheets(path: Path, content: bytes, wanted: str | None) -> Iterator[tuple
 def _opened(path: Path, content: bytes) -> calamine.CalamineWorkbook:
     try:
         return calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-    except calamine.CalamineError:
+    except calamine.CalamineError as error:
+        if ENCRYPTED_XLSX in content:
+            raise calamine.PasswordError from error
         # Only with an extension to go by does calamine say what is wrong, such as that there is a password.
         return calamine.CalamineWorkbook.from_path(path)
 
@@ -69,7 +72,7 @@ def _names(path: Path, book: calamine.CalamineWorkbook, wanted: str | None) -> l
     raise ArtbenchError(f"{path} has no worksheet named {wanted!r}.", f"Choose from {known}.")
 
 
-def _lines(book: calamine.CalamineWorkbook, name: str, rows: Sequence[int], columns: Sequence[int]) -> list[Line]:
+def _lines(book: calamine.CalamineWorkbook, name: str, rows: Sequence[int], columns: Sequence[int]) -> Iterator[Line]:
     """`rows` and `columns` say where those of the compacted worksheet stood at first."""
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -82,11 +85,11 @@ def _lines(book: calamine.CalamineWorkbook, name: str, rows: Sequence[int], colu
         if (first := _place(rows, top)) is not None and (column := _place(columns, left)) is not None:
             for row in grid[first + 1 : bisect_right(rows, bottom)]:
                 row[column : column + 1] = grid[first][column : column + 1]
-    return [
+    return (
         (rows[place] + 1, list(map(_as_text, values)))
         for place, values in enumerate(grid)
         if values.count("") < len(values)
-    ]
+    )
 
 
 def _place(kept: Sequence[int], position: int) -> int | None:

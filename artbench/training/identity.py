@@ -28,6 +28,8 @@ class Identity:
 def identify(builder: ModelBuilder, plugin: Plugin) -> Identity:
     request, preprocessing = builder.request, builder.spec.preprocessing
     file_digest = remembered_digest(request.checkpoint) if request.checkpoint else None
+    if request.checkpoint_key:  # two networks of one file are different weights
+        file_digest = digest_of([file_digest, request.checkpoint_key])
     versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
     known = [versions, preprocessing.mean, preprocessing.std, request.image_size, file_digest]
     if not plugin.builtin:

@@ -23,8 +23,12 @@ class ModelBuilder:
     request: BuildRequest
 
     @classmethod
-    def of(cls, spec: ModelSpec, image_size: int, pretrained: bool, checkpoint: Path | None = None) -> "ModelBuilder":
-        return cls(spec, BuildRequest(pretrained=pretrained, image_size=image_size, checkpoint=checkpoint))
+    def of(
+        cls, spec: ModelSpec, image_size: int, pretrained: bool, checkpoint: Path | None = None, key: str | None = None
+    ) -> "ModelBuilder":
+        return cls(
+            spec, BuildRequest(pretrained=pretrained, image_size=image_size, checkpoint=checkpoint, checkpoint_key=key)
+        )
 
     def build(self, seed: int | None = 0) -> Backbone:
         """Any random weights come from `seed`, or for None from torch's own state."""

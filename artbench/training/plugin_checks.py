@@ -55,6 +55,15 @@ def reads_checkpoint(builder: ModelBuilder) -> bool:
     return False
 
 
+def reads_checkpoint_key(builder: ModelBuilder) -> bool:
+    """A model that takes the network by its key cannot be built with a key that no file has."""
+    try:
+        replace(builder, request=replace(builder.request, checkpoint_key="no such network")).build()
+    except ArtbenchError:
+        return True
+    return False
+
+
 def check_weights(builder: ModelBuilder) -> str | None:
     first, second = builder.build().encoder, builder.build(seed=1).encoder
     if random := _differing(first, second):

@@ -175,7 +175,7 @@ def test_heic_gives_its_primary_image_and_a_cut_one_is_damaged():
     images.add_from_pillow(Image.fromarray(PICTURE)).info["thumbnails"] = [32]
     content = encoded(images, "HEIF", primary_index=1, quality=95, chroma=444)
     assert error(pixels(content), expected(PICTURE)) < 2
-    assert decode(content[: len(content) * 3 // 4], [64]).damage == "truncated or corrupt"
+    assert decode(heic(scene())[:-200], [64]).damage == "truncated or corrupt"
 
 
 def test_avif_is_not_taken_for_heic():

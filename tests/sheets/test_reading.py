@@ -145,6 +145,8 @@ def test_a_workbook_with_a_password_says_so():
     Path("locked.ods").write_bytes(as_ods([], manifest))
     with pytest.raises(ArtbenchError, match="password"):
         reading.read_rows(Path("locked.ods"), ["file"])
+    with pytest.raises(ArtbenchError, match="password"):
+        read(b"\xd0\xcf\x11\xe0".ljust(512, b"\0") + "EncryptedPackage".encode("utf-16-le"))
 
 
 # In the next two, the whole rectangle has more cells than calamine agrees to make room for.
