@@ -245,7 +245,7 @@ def test_nothing_is_overwritten():
     assert imported([*ROWS, ["gone.jpg", "None"]]).report != first.report
     with pytest.raises(ArtbenchError, match="exists already"):
         imported(ROWS[1:])
-    with pytest.raises(ArtbenchError, match="is the sheet being imported"):
+    with pytest.raises(ArtbenchError, match="would replace the input"):
         artbench.import_collection("photos", first.labels, file_column="file", label_column="label", out="task.toml")
     assert before == {path: path.read_bytes() for path in before}
 
