@@ -17,7 +17,7 @@ from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.sets import ImageSet
 
-PIXEL_FORMAT = 2
+PIXEL_FORMAT = 3
 
 
 class Damage(NamedTuple):

@@ -89,6 +89,8 @@ class BuildRequest:
     image_size: int
     checkpoint: Path | None = None
     """The file to take the pretrained weights from, if there is one."""
+    checkpoint_key: str | None = None
+    """Which of the file's networks to take, from `--weights FILE:KEY`. `build` must raise if there is none."""
 
 
 @dataclass(frozen=True, kw_only=True)
