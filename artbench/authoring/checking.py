@@ -145,7 +145,12 @@ def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
             return
     first = next(iter(by_size.values()))
     any_batch = "Let the encoder take a batch of any size."
-    yield attempt("same features in any batch", partial(checks.check_batch_independence, first), any_batch)
+    yield attempt("same features in any batch", partial(checks.checked_backbone, first), any_batch)
+    # Of each kind of build, since it may be only the pretrained network that is loaded once.
+    kinds = {builder.request.pretrained: builder for builder in builders.values()}.values()
+    yield (separate := attempt("a new network from each build", lambda: list(map(checks.check_separate_builds, kinds))))
+    if not separate.passed:
+        return
     differentiable = "Make the forward pass differentiable in train mode: avoid NumPy and in-place changes."
     yield attempt("gradients", partial(checks.check_gradients, first), differentiable)
     yield attempt("saving and restoring", partial(restorable_arrays, first))

@@ -15,9 +15,10 @@ class ArtbenchError(Exception):
 
     exit_code = 2
 
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(cause, remedy)
-        self.cause = cause
+    def __init__(self, cause: str, remedy: str, details: Sequence[str] = ()) -> None:
+        super().__init__(cause, remedy, details)
+        self.lines = [cause, *(f"  {detail}" for detail in details), remedy]
+        self.cause = "\n".join(self.lines[:-1])
         self.remedy = remedy
 
     def __str__(self) -> str:
@@ -61,7 +62,7 @@ def explain(error: BaseException) -> ArtbenchError:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).rstrip('.')}"
+    return f"{type(error).__name__}: {' '.join(str(error).split()).rstrip('.')}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """Users' files: reading their text and TOML, writing a file whole or not at all, and the rule for overwriting."""
 
 import os
+import shutil
 import tempfile
 import time
 import tomllib
@@ -93,6 +94,17 @@ def remove_abandoned_drafts(folder: Path) -> None:
 def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
     with atomic_file(path, mode) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def appearing_together(folder: Path) -> Iterator[Path]:
+    """A place to write files that are copied to `folder` at the end, so that a kill on the way leaves nothing there."""
+    require_writable(folder)
+    with tempfile.TemporaryDirectory(prefix="artbench-") as drafts:
+        yield Path(drafts)
+        for draft in sorted(Path(drafts).iterdir()):
+            with draft.open("rb") as content, atomic_file(folder / draft.name) as file:
+                shutil.copyfileobj(content, file)
 
 
 def require_writable(out: Path) -> None:

@@ -2,10 +2,11 @@
 
 import re
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
+    """On one line, so that a name can neither forge a line of output nor steer the terminal."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text)
 
 

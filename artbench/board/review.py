@@ -41,4 +41,4 @@ def _points(verdict: Verdict) -> list[str]:
 
 
 def _code(text: str | None) -> str:
-    return "` " + " ".join(printable(text or "").replace("`", "'").split()) + " `"
+    return "` " + printable(" ".join((text or "").replace("`", "'").split())) + " `"

@@ -11,6 +11,7 @@ from artbench.base.text import percent
 from artbench.cli import options
 from artbench.cli.options import AsJson
 from artbench.cli.output import forward, print_line, print_table, report
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.board.comparison import Comparison
@@ -29,7 +30,7 @@ ResultArgument = Annotated[Path, Argument(help="A result's folder.")]
 CLASSES_SHOWN = 10
 
 
-@app.command()
+@app.command(cls=Command)
 def verify(
     paths: Annotated[list[Path], Argument(help="Results, or folders that hold results.")],
     signers: Annotated[Path | None, Option(help="A board's allowed_signers. An unlisted key then fails.")] = None,
@@ -49,7 +50,7 @@ def verify(
             print(review_comment(verification))
             return
         for verdict in verification.results:
-            print_line(verdict_line(verdict).replace("\n", " "))
+            print_line(verdict_line(verdict))
         print_line(tally(verification), "bold")
 
     if not report(
@@ -58,13 +59,13 @@ def verify(
         raise Exit(1)
 
 
-@app.command()
+@app.command(cls=Command)
 def compare(a: ResultArgument, b: ResultArgument, as_json: AsJson = False) -> None:
     """The paired difference between two results on the same test images."""
     report(lambda: artbench.compare(a, b), _show_comparison, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def reproduce(
     result: ResultArgument,
     fold: options.Folds = None,
@@ -82,7 +83,7 @@ def reproduce(
         raise Exit(1)
 
 
-@app.command()
+@app.command(cls=Command)
 def submit(
     result: ResultArgument,
     board: Annotated[Path | None, Option(help="Your checkout of the board. By default the one you are in.")] = None,
@@ -92,7 +93,7 @@ def submit(
     report(lambda: artbench.submit(result, board=board), _show_submission, as_json)
 
 
-@key_app.command("show")
+@key_app.command("show", cls=Command)
 def show_key(
     name: Annotated[str | None, Option(help="What the board should call you, in one word.")] = None,
     as_json: AsJson = False,
@@ -101,7 +102,7 @@ def show_key(
     report(lambda: artbench.show_key(name=name), lambda key: print(key.line), as_json)
 
 
-@site_app.command()
+@site_app.command(cls=Command)
 def build(
     results_dir: Annotated[
         Path | None, Argument(help="A folder of your own results. By default, the repository's board.")

@@ -8,6 +8,7 @@ import artbench
 from artbench.base.text import byte_size
 from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.cache import CacheUsage
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
 app = Typer(name="cache", help="Show or clear cached pixels, features and downloads.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def show(as_json: AsJson = False) -> None:
     """Where the cache is, and how large."""
     report(artbench.show_cache, lambda usage: _show(usage, "Size"), as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def clear(
     downloads: Annotated[bool, Option("--downloads", help="Delete downloads too, except those from the Hub.")] = False,
     as_json: AsJson = False,

@@ -11,6 +11,7 @@ from artbench.base.errors import some_of
 from artbench.base.text import duration, percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table, report
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.collection.audit.command import Audit
@@ -32,7 +33,7 @@ MORE_LABELS = {
 }
 
 
-@app.command("import")
+@app.command("import", cls=Command)
 def import_collection(
     images: Annotated[Path, Argument(help="The folder of photographs. Subfolders are searched too.")],
     sheet: Annotated[Path, Argument(help="The catalogue export: CSV, .xlsx, .xls or .ods.")],
@@ -53,7 +54,7 @@ def import_collection(
     forward(artbench.import_collection, locals(), show_imported)
 
 
-@app.command()
+@app.command(cls=Command)
 def audit(
     task: options.TaskArgument,
     out: Annotated[Path | None, Option(help="The page to write. By default NAME-audit.html.")] = None,
@@ -67,7 +68,7 @@ def audit(
     forward(artbench.audit, locals(), show_audit)
 
 
-@app.command()
+@app.command(cls=Command)
 def recommend(
     task: options.TaskArgument,
     minutes: Annotated[float, Option(help="How long it may take.")] = 10,

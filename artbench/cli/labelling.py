@@ -10,6 +10,7 @@ import artbench
 from artbench.base.text import byte_size, percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.collection.calibration import ReviewRule
@@ -26,7 +27,7 @@ Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output of an earlier call.")]
 
 
-@app.command()
+@app.command(cls=Command)
 def fit(
     task: options.TaskOption,
     model: options.Model,
@@ -48,7 +49,7 @@ def fit(
     forward(artbench.fit, locals(), _show_fitted)
 
 
-@app.command()
+@app.command(cls=Command)
 def predict(
     file: ModelFile,
     images: Images,
@@ -64,7 +65,7 @@ def predict(
     forward(artbench.predict, locals(), _show_predicted)
 
 
-@app.command()
+@app.command(cls=Command)
 def explain(
     file: ModelFile,
     images: Images,

@@ -7,6 +7,7 @@ from typer import Typer
 import artbench
 from artbench.cli.options import AsJson
 from artbench.cli.output import print_line, print_table, report
+from artbench.cli.parsing import Command
 from artbench.plugins.contract import RATE_KEYS
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 app = Typer(name="list", help="List tasks, models, optimizers or plugins.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def tasks(as_json: AsJson = False) -> None:
     """The built-in tasks."""
 
@@ -26,7 +27,7 @@ def tasks(as_json: AsJson = False) -> None:
     report(artbench.list_tasks, show, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def models(as_json: AsJson = False) -> None:
     """The built-in models and those of installed plugins."""
 
@@ -47,7 +48,7 @@ def models(as_json: AsJson = False) -> None:
     report(artbench.list_models, show, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def optimizers(as_json: AsJson = False) -> None:
     """The built-in optimizers and those of installed plugins, with their default rates."""
 
@@ -59,7 +60,7 @@ def optimizers(as_json: AsJson = False) -> None:
     report(artbench.list_optimizers, show, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def plugins(as_json: AsJson = False) -> None:
     """The installed plugins, and what is wrong with any broken one."""
 

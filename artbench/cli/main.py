@@ -42,5 +42,6 @@ def main() -> None:
         if wants_tracebacks():
             traceback.print_exc()
         explained = explain(error)
-        say(f"Error: {explained.cause}\n{explained.remedy}")
+        for line in [f"Error: {explained.lines[0]}", *explained.lines[1:]]:
+            say(line)
         sys.exit(explained.exit_code)

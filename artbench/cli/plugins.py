@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 import artbench
 from artbench.cli.options import AsJson, Device
 from artbench.cli.output import print_line, report
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.authoring.checking import PluginReport
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 app = Typer(name="plugin", help="Start a plugin, or check one.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def new(
     name: Annotated[str, Argument(help="The plugin's name, such as my-net.")],
     out: Annotated[Path | None, Option(help="The package's folder. By default ./NAME.")] = None,
@@ -34,7 +35,7 @@ def new(
     report(lambda: artbench.new_plugin(name, out=out), show, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
     plugin: Annotated[
         str | None,

@@ -9,6 +9,7 @@ import artbench
 from artbench.base.text import byte_size, duration, percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.results.store import SavedResult
@@ -25,7 +26,7 @@ SCORE_NAMES = {
 }
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     task: options.TaskOption,
     model: options.Model,

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
-from typer.core import TyperCommand
 
 import artbench
 from artbench.base.errors import CheckFailed
 from artbench.base.text import percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
+from artbench.cli.parsing import Command
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ STUDY_HELP = "A .toml sweep file, or rijks-transfer, rijks-small-collections or 
 Names = Annotated[list[str] | None, Option(help="One or more, named as for `run`.")]
 
 
-class ListsCommand(TyperCommand):
+class ListsCommand(Command):
     """Reads `--models a b` and `--models a,b` as `--models a --models b`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -107,7 +107,8 @@ def show_comparison(sweep: "SweepReport", out: Path) -> None:
         print_line(f"{job.state.capitalize()}: {job.title}", "bold red")
         for line in (job.log or "").splitlines()[-SHOWN_LOG_LINES:]:
             print_line(f"  {line}", "dim")
-        print_line(f"{job.error}\n")
+        print_line(job.error or "")
+        print_line()
     if any(job.accuracy for job in sweep.jobs):
         print_line("Scores are the mean ± SD over folds.")
     if any(job.published for job in sweep.jobs):

@@ -9,6 +9,7 @@ import artbench
 from artbench.base.text import byte_size
 from artbench.cli.options import AsJson, Data, TaskArgument
 from artbench.cli.output import print_line, print_table, report
+from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.tasks.export import ExportedTask
@@ -20,19 +21,19 @@ app = Typer(name="task", help="Show, prepare or export a task.", no_args_is_help
 COUNTED_FROM = {"pins": "the task file", "labels": "the labels, without checking the images", "images": "the images"}
 
 
-@app.command()
+@app.command(cls=Command)
 def show(task: TaskArgument, data: Data = None, as_json: AsJson = False) -> None:
     """Classes, counts, folds, terms and download size. Downloads no images."""
     report(lambda: artbench.show_task(task, data=data), _show_overview, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def prepare(task: TaskArgument, data: Data = None, as_json: AsJson = False) -> None:
     """Download and decode a task for every regime, so that runs need no network for its data."""
     report(lambda: artbench.prepare_task(task, data=data), _show_prepared, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def export(
     task: TaskArgument,
     out: Annotated[Path, Option(help="A new or empty folder.")],

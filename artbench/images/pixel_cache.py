@@ -2,6 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artbench.base.digests import content_digest, digest_of
+from artbench.base.errors import ArtbenchError
 from artbench.base.home import cache_folder
 from artbench.base.locks import locked
 from artbench.base.memos import memo_file, read_memo, write_memo
@@ -62,13 +64,24 @@ def cache_pixels(images: ImageSet, digests: Mapping[str, str], sizes: Sequence[i
 
 def _decode_into(stores: Mapping[int, RowStore], images: ImageSet, digests: Mapping[str, str]) -> dict[str, str]:
     """Returns the reason for each digest that gave no pixels. That may pass, so it is not cached."""
-    from artbench.images.decoding import decode
+    from artbench.images.decoding import Decoded, decode
+
+    def decode_unchanged(image: tuple[str, Path | bytes]) -> tuple[str, Decoded]:
+        """Pixels are filed under the digest, so they must come from the very bytes that have it."""
+        sample_id, content = image
+        before = _status(content)
+        decoded = decode(content, sizes)
+        if _digest(image)[1] != digests[sample_id] or _status(content) != before:
+            raise ArtbenchError(
+                f"The image {sample_id} has changed or gone since the command began.",
+                "Wait until nothing writes to the images, then repeat the command. Finished work is kept.",
+            )
+        return digests[sample_id], decoded
 
     sizes = list(stores)
     failures: dict[str, str] = {}
     with progress("Decoding images", len(digests)) as bar:
-        decoded = in_parallel(lambda image: (digests[image[0]], decode(image[1], sizes)), images.read(digests))
-        for chunk in chunks(decoded, ROWS_PER_SHARD):
+        for chunk in chunks(in_parallel(decode_unchanged, images.read(digests)), ROWS_PER_SHARD):
             failures |= {digest: image.damage or "" for digest, image in chunk if not image.pixels}
             for position, store in enumerate(stores.values()):
                 if fresh := {digest: image for digest, image in chunk if image.pixels and digest not in store}:
@@ -76,6 +89,14 @@ def _decode_into(stores: Mapping[int, RowStore], images: ImageSet, digests: Mapp
                     store.add(list(fresh), rows, [image.damage for image in fresh.values()])
             bar.advance(len(chunk))
     return failures
+
+
+def _status(content: Path | bytes) -> object:
+    """Shows a change that was undone again."""
+    with suppress(OSError):
+        if isinstance(content, Path):
+            return content.stat().st_ino, content.stat().st_ctime_ns
+    return None
 
 
 def image_digests(images: ImageSet, sample_ids: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -4,12 +4,14 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 # The protocol of new runs. Results of every earlier one are still judged by their own.
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 OFFICIAL_SEED = 0
 OFFICIAL_FRACTIONS = (1.0, 0.56, 0.32, 0.18, 0.1)
 DEFAULT_OPTIMIZER = "adam"
 TUNING_FACTORS = (0.1, 0.3, 1.0, 3.0, 10.0)
+# Patience and rate cuts count epochs. With shorter ones, noise ends training before it has begun.
+MIN_EPOCH_STEPS = 20
 PRETRAINED_SIZE, SCRATCH_SIZE = 224, 256
 
 
@@ -44,6 +46,8 @@ class TrainingRecipe(Recipe):
     """Filled in from the optimizer."""
     lr_factors: tuple[float, ...] = (1.0,)
     """Each fold trains at `lr` times each of these, and keeps the lowest validation loss."""
+    min_epoch_steps: int = 0
+    """An epoch passes over the training images as often as it takes to have this many steps."""
     patience: int | None = None
     plateau: Plateau | None = None
     head_dropout: float = 0.0

@@ -1,6 +1,8 @@
 """`ft`: the transfer paper's fine-tuning."""
 
-from artbench.protocol.recipes import PRETRAINED_SIZE, Plateau, TrainingRecipe
+from dataclasses import replace
+
+from artbench.protocol.recipes import MIN_EPOCH_STEPS, PRETRAINED_SIZE, Plateau, TrainingRecipe
 from artbench.regimes.optimized import OptimizedRegime
 
 RECIPE = TrainingRecipe(
@@ -21,7 +23,7 @@ REGIME = OptimizedRegime(
     name="ft",
     title="Fine-tuned",
     description="Every weight of the pretrained network is trained further.",
-    recipes={1: RECIPE},
+    recipes={1: RECIPE, 2: replace(RECIPE, min_epoch_steps=MIN_EPOCH_STEPS)},
     rate_key="ft",
     typical_epochs=20,
 )

@@ -1,5 +1,6 @@
 """The regimes that learn with an optimizer, in the one training loop."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -41,6 +42,9 @@ class OptimizedRegime(Regime[TrainingRecipe]):
 
     def usual_epochs(self, recipe: TrainingRecipe) -> int:
         return min(recipe.max_epochs, self.typical_epochs)
+
+    def passes_per_epoch(self, recipe: TrainingRecipe, images: int) -> int:
+        return max(1, math.ceil(recipe.min_epoch_steps / math.ceil(images / recipe.batch_size)))
 
     def learn(self, recipe: TrainingRecipe, data: "FoldData") -> "Fit":
         from artbench.training.loop import train_network

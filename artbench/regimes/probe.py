@@ -83,5 +83,5 @@ REGIME = Probe(
     name="probe",
     title="Linear probe",
     description="A logistic regression on the frozen network’s standardised features.",
-    recipes={1: RECIPE},
+    recipes={1: RECIPE, 2: replace(RECIPE, probe_strengths=(*RECIPE.probe_strengths, 0.3, 1.0, 3.0, 10.0))},
 )

@@ -52,8 +52,11 @@ class Regime(ABC, Generic[OwnRecipe]):
         return recipe
 
     def usual_epochs(self, recipe: OwnRecipe) -> int:
-        """For estimates of time."""
+        """For estimates of time, like the next."""
         return 0
+
+    def passes_per_epoch(self, recipe: OwnRecipe, images: int) -> int:
+        return 1
 
     @abstractmethod
     def learn(self, recipe: OwnRecipe, data: "FoldData") -> "Fit":

@@ -20,6 +20,7 @@ from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features
 from artbench.training.fitting import Fit, FoldData, derived_seed, logits
+from artbench.training.identity import require_declared_weights
 from artbench.training.inputs import FeatureInputs, ImageInputs, Inputs, Normaliser
 
 
@@ -53,6 +54,8 @@ class CrossValidation:
         self, recipe: Recipe, train: Rows, validation: Rows, seed: int, title: str, checkpoint: Path | None = None
     ) -> Fit:
         job, plan = self.job, self.job.plan
+        if not recipe.frozen:
+            require_declared_weights(job.builder, job.identity)
         data = FoldData(
             inputs=self.inputs,
             labels=job.data.table.labels,

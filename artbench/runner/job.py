@@ -7,13 +7,14 @@ from pathlib import Path
 from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError
 from artbench.base.text import slug
+from artbench.plugins.contract import Backbone
 from artbench.plugins.weights import fetch_weights
 from artbench.runner.plan import Plan
 from artbench.tasks.definition import official_task
 from artbench.tasks.loading import TaskData, list_task, load_task
-from artbench.training.identity import Identity, identify, identify_optimizer
+from artbench.training import plugin_checks
+from artbench.training.identity import Identity, identify_builtin, identify_optimizer, identify_plugin_model
 from artbench.training.networks import ModelBuilder
-from artbench.training.plugin_checks import reads_checkpoint, reads_checkpoint_key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,16 +62,28 @@ def prepare_job(plan: Plan, data: TaskData | None = None, checkpoint: Path | Non
     listing = None if data else list_task(plan.task)
     file, key = plan.options.weights or (None, None)
     checkpoint = (checkpoint or file or fetch_weights(plan.model)) if recipe.pretrained else None
-    builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key)
-    if key and not plan.model.plugin.builtin and not reads_checkpoint_key(builder):
+    builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key).with_digest()
+    if plan.model.plugin.builtin:
+        identity = identify_builtin(builder)
+        data = data or load_task(plan.task, [recipe.image_size], listing)
+    else:
+        backbone = _checked_plugin_model(plan, builder)
+        data = data or load_task(plan.task, [recipe.image_size], listing)
+        identity = identify_plugin_model(builder, backbone, plan.model.plugin, data)
+    return Job(plan=plan, data=data, builder=builder, identity=identity)
+
+
+def _checked_plugin_model(plan: Plan, builder: ModelBuilder) -> Backbone:
+    """Refuses a model whose figures would be wrong."""
+    if (key := builder.request.checkpoint_key) and not plugin_checks.reads_checkpoint_key(builder):
         raise ArtbenchError(
             f"{plan.model.name} ignores the :{key} in --weights.",
             "Save that network to a file of its own, or make the model's build take it by request.checkpoint_key.",
         )
-    identity = identify(builder, plan.model.plugin)
-    if plan.options.weights and not plan.model.plugin.builtin and not reads_checkpoint(builder):
+    if plan.options.weights and not plugin_checks.reads_checkpoint(builder):
         raise ArtbenchError(
             f"{plan.model.name} ignores --weights.", "Make its build load request.checkpoint, or leave out --weights."
         )
-    data = data or load_task(plan.task, [recipe.image_size], listing)
-    return Job(plan=plan, data=data, builder=builder, identity=identity)
+    if not plan.recipe.frozen:
+        plugin_checks.check_separate_builds(builder)
+    return plugin_checks.checked_backbone(builder)

@@ -71,7 +71,9 @@ def prepare(options: RunOptions, out: Path) -> PreparedJob:
     recipe = plan.recipe
     task_key = options.task, options.data, recipe.image_size
     data, pickled = _once(_tasks, task_key, lambda: _load(plan))
-    alike = _once(_jobs_by_model, (task_key, options.model, recipe.pretrained), lambda: prepare_job(plan, data))
+    alike = _once(
+        _jobs_by_model, (task_key, options.model, recipe.pretrained, recipe.frozen), lambda: prepare_job(plan, data)
+    )
     job = replace(alike, plan=plan)
     _jobs[job.name] = job
     return PreparedJob(

@@ -1,19 +1,34 @@
-"""Telling models apart by what they are, not by what they are called."""
+"""Telling models and optimizers apart by what they are and do, not by what they are called."""
 
 import hashlib
 import importlib.metadata
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import torch
+from torch import nn
 
 from artbench.base.digests import digest_of
+from artbench.base.errors import ArtbenchError
 from artbench.base.home import cache_folder
 from artbench.base.locks import locked
-from artbench.base.memos import memoized, read_memo, remembered_digest, write_memo
-from artbench.plugins.contract import OptimizerSpec
+from artbench.base.memos import memoized, read_memo, write_memo
+from artbench.plugins.contract import Backbone, OptimizerSpec
 from artbench.plugins.registry import Found, Plugin
+from artbench.tasks.loading import TaskData
+from artbench.training.devices import CPU
+from artbench.training.inputs import Normaliser
 from artbench.training.networks import ModelBuilder
+
+COMPARED_IMAGES = 8
+# Rounding on another machine stays below this share of the largest value.
+TOLERANCE = 1e-4
+SAMPLE_LR, SAMPLE_STEPS = 0.0137, 12
+
+Behaviour = dict[str, list[float]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,38 +38,74 @@ class Identity:
     weights_digest: str | None
     parameters: int
     width: int
+    state_digest: str | None = None
+    """Of a plugin's pretrained tensors."""
 
 
-def identify(builder: ModelBuilder, plugin: Plugin) -> Identity:
-    request, preprocessing = builder.request, builder.spec.preprocessing
-    file_digest = remembered_digest(request.checkpoint) if request.checkpoint else None
-    if request.checkpoint_key:  # two networks of one file are different weights
-        file_digest = digest_of([file_digest, request.checkpoint_key])
-    versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
-    known = [versions, preprocessing.mean, preprocessing.std, request.image_size, file_digest]
-    if not plugin.builtin:
-        return _examine(builder, digest_of([known, plugin.source_digest]), file_digest, builtin=False)
-    # A built-in model's `build` is plain data that describes the network. So its key is the same on every machine,
-    # and a later run need not import timm and build it to know it.
-    key = digest_of([known, repr(builder.spec.build)])
-    return Identity(**memoized(["model", key], lambda: asdict(_examine(builder, key, file_digest, builtin=True))))
+def identify_builtin(builder: ModelBuilder) -> Identity:
+    """Its `build` is plain data that describes the network, so a later run need not import timm to know it."""
+
+    def sizes() -> tuple[int, int]:
+        backbone = builder.build()
+        builder.sample_features(backbone)
+        return _parameters(backbone), backbone.width
+
+    key = digest_of([_description(builder), repr(builder.spec.build)])
+    parameters, width = memoized(["model", key], sizes)
+    return Identity(key=key, weights_digest=builder.checkpoint_digest, parameters=parameters, width=width)
+
+
+def identify_plugin_model(builder: ModelBuilder, backbone: Backbone, plugin: Plugin, data: TaskData) -> Identity:
+    """Code and settings that no digest covers show in what the model makes of a few of the task's own images."""
+    encoder, spec = backbone.encoder, builder.spec
+    tensors_digest = state_digest(encoder) if builder.request.pretrained else None
+    layout = [(name, type(module).__qualname__, _numbers(module)) for name, module in encoder.named_modules()]
+    description = [_description(builder), plugin.source_digest, spec.name, tensors_digest, layout, backbone.width]
+    pixels, normalise = data.pixels(builder.request.image_size), Normaliser(spec.preprocessing, CPU)
+
+    def features_of(digests: list[str]) -> Behaviour:
+        features = builder.sample_features(backbone, normalise(pixels.read(digests)).contiguous())
+        return dict(zip(digests, features.tolist(), strict=True))
+
+    return Identity(
+        key=_behaviour_key(description, set(data.digests), features_of),
+        weights_digest=builder.checkpoint_digest or tensors_digest,
+        parameters=_parameters(backbone),
+        width=backbone.width,
+        state_digest=tensors_digest,
+    )
+
+
+def require_declared_weights(builder: ModelBuilder, identity: Identity) -> None:
+    """A plugin that keeps tensors between builds would carry one fold's training, and test images, into the next."""
+    if identity.state_digest and state_digest(builder.build().encoder) != identity.state_digest:
+        raise ArtbenchError(
+            f"The model {builder.spec.name!r} no longer has the weights that it had when the run began.",
+            "Make its build return a new network each time, with the same weights.",
+        )
 
 
 def identify_optimizer(optimizer: Found[OptimizerSpec]) -> str:
-    """A built-in optimizer's name stands for its settings: one with others gets a new name."""
-    return optimizer.name if optimizer.plugin.builtin else optimizer.plugin.source_digest
-
-
-def _examine(builder: ModelBuilder, known: str, file_digest: str | None, builtin: bool) -> Identity:
-    backbone = builder.build()
-    features, key, weights_digest = builder.sample_features(backbone), known, file_digest
-    if not builtin:
-        tensors_digest = state_digest(backbone.encoder) if builder.request.pretrained else None
-        layout = [(name, type(module).__qualname__) for name, module in backbone.encoder.named_modules()]
-        key = _behaviour_key(digest_of([known, tensors_digest, layout, backbone.width]), features.flatten().tolist())
-        weights_digest = file_digest or tensors_digest
-    parameters = sum(parameter.numel() for parameter in backbone.encoder.parameters())
-    return Identity(key=key, weights_digest=weights_digest, parameters=parameters, width=backbone.width)
+    """A plugin's settings may come from a file or the environment, so they are read from the optimizer itself."""
+    if optimizer.plugin.builtin:  # with other settings, it would have another name
+        return optimizer.name
+    settings: list[object] = []
+    moves = [0.0]
+    # One that needs a GPU cannot be tried here. Any other fault shows again in training, with its cause.
+    with CPU.seeded(0), suppress(Exception):
+        parameters = [nn.Parameter(torch.randn(shape)) for shape in [(4, 4, 3, 3), (4, 4), (4,)]]
+        start, built = nn.utils.parameters_to_vector(parameters), optimizer.spec.build(list(parameters), SAMPLE_LR)
+        settings += [type(built).__qualname__, _numbers(getattr(built, "__dict__", None))]
+        if callable(train := getattr(built, "train", None)):
+            train()
+        for step in range(SAMPLE_STEPS):
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter) * 10.0 ** (step % 4 - 2)
+            built.step()
+        moves = (nn.utils.parameters_to_vector(parameters) - start).nan_to_num(0, 0, 0).tolist()
+    return _behaviour_key(
+        [optimizer.plugin.source_digest, optimizer.name, settings], ["steps"], lambda _: {"steps": moves}
+    )
 
 
 def state_digest(module: torch.nn.Module) -> str:
@@ -66,23 +117,49 @@ def state_digest(module: torch.nn.Module) -> str:
     return digest.hexdigest()
 
 
-def _behaviour_key(description: str, features: list[float]) -> str:
-    """Code that no digest covers, such as an installed library, shows in the features of the sample inputs.
+def _parameters(backbone: Backbone) -> int:
+    return sum(parameter.numel() for parameter in backbone.encoder.parameters())
 
-    Rounding differs between machines, so the answer is matched against earlier ones and not simply hashed.
+
+def _description(builder: ModelBuilder) -> object:
+    versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
+    preprocessing = builder.spec.preprocessing
+    return versions, preprocessing.mean, preprocessing.std, builder.request.image_size, builder.checkpoint_digest
+
+
+def _numbers(value: object, depth: int = 5) -> object:
+    """The numbers among an object's attributes, such as a rate of dropout or of weight decay."""
+    if isinstance(value, Real):
+        return float(value)
+    if depth and isinstance(value, list | tuple):
+        return [_numbers(each, depth - 1) for each in value]
+    if depth and isinstance(value, Mapping):
+        # A module's children are described by themselves.
+        return {
+            key: _numbers(each, depth - 1) for key, each in value.items() if isinstance(key, str) and key != "_modules"
+        }
+    return _numbers(vars(value), depth) if isinstance(value, nn.Module | torch.optim.Optimizer) else None
+
+
+def _behaviour_key(description: object, cases: Collection[str], observe: Callable[[list[str]], Behaviour]) -> str:
+    """The key of an earlier run that had this description and behaved alike on some of these cases, or a new one.
+
+    Rounding differs between machines, so behaviour is compared and not simply hashed.
     """
-    file = cache_folder() / "models" / f"{description}.json"
-
-    def match(answers: dict[str, list[float]]) -> str | None:
-        for key, earlier in answers.items():
-            if np.abs(np.subtract(features, earlier)).max() <= 1e-4 * np.abs(earlier).max():
-                return key
-        return None
-
-    if key := match(read_memo(file) or {}):
-        return key
+    file = cache_folder() / "models" / f"{digest_of(description)}.json"
     with locked(file.with_suffix(".lock")):
-        answers = read_memo(file) or {}
-        key = match(answers) or digest_of([description, features])
-        write_memo(file, {key: features} | answers)
+        known: dict[str, Behaviour] = read_memo(file) or {}
+        for key, earlier in known.items():
+            shared = [case for case in earlier if case in cases]
+            if 2 * len(shared) > len(earlier) and all(
+                _close(now, earlier[case]) for case, now in observe(shared).items()
+            ):
+                return key
+        behaviour = observe(sorted(cases)[:COMPARED_IMAGES])
+        key = digest_of([description, behaviour])
+        write_memo(file, known | {key: behaviour})
     return key
+
+
+def _close(now: list[float], earlier: list[float]) -> bool:
+    return len(now) == len(earlier) and np.allclose(now, earlier, rtol=0, atol=TOLERANCE * np.abs(earlier).max())

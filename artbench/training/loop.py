@@ -108,8 +108,14 @@ class Training:
 
     def _batches(self) -> list[tuple[Tensor, Tensor | None]]:
         """This epoch's order and augmentation follow from the seed alone, so a resumed epoch draws the same."""
-        recipe, train = self.recipe, torch.from_numpy(self.data.train)
         generator = torch.Generator().manual_seed(derived_seed(self.data.seed, self.history.epochs))
+        batches = self._one_pass(generator)
+        while len(batches) < self.recipe.min_epoch_steps:
+            batches += self._one_pass(generator)
+        return batches
+
+    def _one_pass(self, generator: torch.Generator) -> list[tuple[Tensor, Tensor | None]]:
+        recipe, train = self.recipe, torch.from_numpy(self.data.train)
         rows = train[torch.randperm(len(train), generator=generator)].split(recipe.batch_size)
         drawn = draw_transforms(recipe, len(train), generator)
         transforms = [None] * len(rows) if drawn is None else drawn.split(recipe.batch_size)

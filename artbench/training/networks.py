@@ -2,13 +2,15 @@
 
 from collections import OrderedDict
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError
+from artbench.base.memos import remembered_digest
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
 from artbench.training.devices import CPU, Device
@@ -21,6 +23,8 @@ class ModelBuilder:
 
     spec: ModelSpec
     request: BuildRequest
+    checkpoint_digest: str | None = None
+    """What the weights must still be whenever they are read."""
 
     @classmethod
     def of(
@@ -41,16 +45,26 @@ class ModelBuilder:
             backbone = self.spec.build(self.request)
             if not isinstance(backbone, Backbone) or not isinstance(backbone.encoder, nn.Module):
                 raise TypeError("build must return a Backbone whose encoder is a torch module")
+        if self.checkpoint_digest and self.checkpoint_digest != self.with_digest().checkpoint_digest:
+            raise ArtbenchError(
+                f"{checkpoint} changed during the run.", "Repeat the command on a copy that stays as it is."
+            )
         return backbone
+
+    def with_digest(self) -> "ModelBuilder":
+        file, key = self.request.checkpoint, self.request.checkpoint_key
+        digest = remembered_digest(file) if file else None
+        # Two networks of one file are different weights.
+        return replace(self, checkpoint_digest=digest_of([digest, key]) if key else digest)
 
     def sample_inputs(self) -> Tensor:
         """Two fixed inputs, for checking and telling apart encoders."""
         size = self.request.image_size
         return torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0)) * 4 - 2
 
-    def sample_features(self, backbone: Backbone) -> Tensor:
-        """The features of the sample inputs, in eval mode."""
-        name, inputs = self.spec.name, self.sample_inputs()
+    def sample_features(self, backbone: Backbone, images: Tensor | None = None) -> Tensor:
+        """The features of a few images, by default the sample inputs, in eval mode."""
+        name, inputs = self.spec.name, self.sample_inputs() if images is None else images
         with blamed_on_spec(self.spec, f"fails on {inputs.shape[-1]}-pixel images"):
             with torch.no_grad(), fast_kernels(CPU):
                 features: Tensor = backbone.encoder.eval()(inputs)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.plugins.blame import blamed_on_spec
-from artbench.plugins.contract import OptimizerSpec
+from artbench.plugins.contract import Backbone, OptimizerSpec
 from artbench.protocol.recipes import Recipe, TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import CPU, Device
@@ -57,7 +57,7 @@ def reads_checkpoint(builder: ModelBuilder) -> bool:
 def reads_checkpoint_key(builder: ModelBuilder) -> bool:
     """A model that takes the network by its key cannot be built with a key that no file has."""
     try:
-        replace(builder, request=replace(builder.request, checkpoint_key="no such network")).build()
+        ModelBuilder(builder.spec, replace(builder.request, checkpoint_key="no such network")).build()
     except ArtbenchError:
         return True
     return False
@@ -97,22 +97,36 @@ def check_shapes(builder: ModelBuilder) -> None:
         raise ArtbenchError("A saliency layer is not part of the encoder.", "Give modules of that same encoder.")
 
 
-@torch.no_grad()
-def check_batch_independence(builder: ModelBuilder) -> None:
-    encoder, inputs = builder.build().encoder.eval(), builder.sample_inputs()
-    with blamed_on_spec(builder.spec, "fails on a batch of three"):
-        features, again = encoder(inputs).clone(), encoder(inputs).clone()
-        among_others = encoder(torch.cat([inputs[1:] + 2, inputs[1:] / 4, inputs[:1]]))[-1]
+def checked_backbone(builder: ModelBuilder) -> Backbone:
+    """A backbone, once it is shown that an image's features depend neither on chance nor on the other images."""
+    backbone, inputs = builder.build(), builder.sample_inputs()
+    with CPU.seeded(0):
+        features, again = builder.sample_features(backbone).clone(), builder.sample_features(backbone).clone()
+        among_others = builder.sample_features(backbone, torch.cat([inputs[1:] + 2, inputs[1:] / 4, inputs[:1]]))[-1]
     if not _close(again, features):
         raise ArtbenchError(
-            "In eval mode, the same images give other features each time.",
+            f"In eval mode, {builder.spec.name!r} gives the same images other features each time.",
             "Tie dropout and noise to self.training, as nn.Dropout does.",
         )
     if not _close(among_others, features[0]):
         raise ArtbenchError(
-            "In eval mode, an image's features depend on the other images in its batch.",
+            f"In eval mode, the features that {builder.spec.name!r} gives an image depend on the others in its batch.",
             "Do not pool, attend or normalise across the batch: check for dim=0, a missing batch_first=True, "
             "and BatchNorm with track_running_stats=False.",
+        )
+    return backbone
+
+
+def check_separate_builds(builder: ModelBuilder) -> None:
+    first, second = builder.build().encoder, builder.build().encoder
+    memory = {parameter.untyped_storage().data_ptr() for parameter in first.parameters() if parameter.requires_grad}
+    if shared := [
+        name for name, each in second.named_parameters() if each.numel() and each.untyped_storage().data_ptr() in memory
+    ]:
+        raise ArtbenchError(
+            f"Two builds of {builder.spec.name!r} share {some_of(shared, 3)}, so each fold would start from the one "
+            "before, which has trained on its test images.",
+            "Make build return a new network each time, such as copy.deepcopy of one that is loaded once.",
         )
 
 
@@ -160,7 +174,7 @@ def check_regime(
             normalise = Normaliser(builder.spec.preprocessing, device)
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
         if isinstance(recipe, TrainingRecipe):
-            recipe = replace(recipe, max_epochs=1, batch_size=CLASSES)
+            recipe = replace(recipe, max_epochs=1, min_epoch_steps=0, batch_size=CLASSES)
         regime.learn(recipe, replace(_halves(inputs, len(pixels), device), builder=builder, optimizer=optimizer))
 
 
@@ -179,7 +193,9 @@ def _small_training(
         convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
         network = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, CLASSES))
         images = (torch.randn(32, 3, 8, 8) + 2 * (torch.arange(32) % CLASSES).view(-1, 1, 1, 1) - 1).to(device.target)
-        plain = replace(recipe, batch_size=4, max_epochs=epochs, patience=None, flip=False, rotation_degrees=0)
+        plain = replace(
+            recipe, batch_size=4, max_epochs=epochs, min_epoch_steps=0, patience=None, flip=False, rotation_degrees=0
+        )
         data = _halves(lambda rows: images[rows], len(images), device)
         return Training(
             network.to(device.target), plain, replace(data, optimizer=optimizer, checkpoint=checkpoint)

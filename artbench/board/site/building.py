@@ -48,8 +48,9 @@ def build_leaderboard(
     checked = check_results(folders, Board.of(signers, accepted))
     if failures := [f"{each.path}: {' '.join(each.problems)}" for each in checked if each.problems]:
         raise CheckFailed(
-            "\n".join([f"The site was not built: {len(failures):,} of {len(checked):,} results failed.", *failures]),
+            f"The site was not built: {len(failures):,} of {len(checked):,} results failed.",
             "Restore those results, or move them out of the folder, then build again.",
+            failures,
         )
     entries = entries_of(checked)
     write_site(site, dict(site_files(task_boards(entries))))

@@ -98,7 +98,7 @@ def _csv(records: Sequence[Mapping[str, object]]) -> bytes:
 
 
 def _latex(text: str) -> str:
-    return " ".join(printable(text).split()).translate(LATEX_ESCAPES)
+    return printable(" ".join(text.split())).translate(LATEX_ESCAPES)
 
 
 def _latex_tables(board: TaskBoard) -> Iterator[str]:

@@ -28,7 +28,7 @@ def site_files(boards: Sequence[TaskBoard]) -> Iterator[tuple[str, bytes | Path]
     def page(path: str, template: str, **context: object) -> tuple[str, bytes]:
         # Every link is relative, so the site works from a disk and under any subpath.
         html = templates.get_template(template).render(page=path, root="../" * path.count("/"), **context)
-        return path, re.sub(r"\n\n+", "\n", printable(html)).encode()
+        return path, "".join(f"{printable(line)}\n" for line in html.split("\n") if line).encode()
 
     yield ".nojekyll", b""
     yield from ((f"static/{file.name}", file.read_bytes()) for file in (files(PACKAGE) / "static").iterdir())

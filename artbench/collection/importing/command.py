@@ -140,11 +140,12 @@ def _require_runnable(samples: Sequence[Sample], omissions: Sequence[Omission]) 
     except ArtbenchError as error:
         counts = Counter(omission.reason for omission in omissions)
         examples = {omission.reason: omission for omission in reversed(omissions)}
-        lines = [f"  {REASONS[reason]}: {n:,}, such as {examples[reason].example}" for reason, n in counts.items()]
+        lines = [f"{REASONS[reason]}: {n:,}, such as {examples[reason].example}" for reason, n in counts.items()]
         raise ArtbenchError(
-            "\n".join([f"Too little is left to make a task. {error.cause}", *lines]),
+            f"Too little is left to make a task. {error.cause}",
             "Check the folder and the columns that you named. A task needs two or more classes, each with at least "
             f"{MIN_GROUPS_PER_CLASS} different objects.",
+            lines,
         ) from error
 
 

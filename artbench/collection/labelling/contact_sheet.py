@@ -20,7 +20,7 @@ class Card(NamedTuple):
 
 
 class ContactSheet:
-    """Holds one page in memory, and writes it beside the sheet when it is full."""
+    """Holds one page in memory, and writes it when it is full."""
 
     def __init__(self, sheet: Path, images: int, limit: int, description: Description, rule: ReviewRule) -> None:
         self._shown = self.room = min(images, limit)
@@ -30,14 +30,14 @@ class ContactSheet:
         self._context = {"sheet": sheet.name, "images": images, "description": description, "rule": rule}
         self._entries: list[Card] = []
 
-    def add(self, entry: Card) -> None:
+    def add(self, entry: Card, folder: Path) -> None:
         """Only while there is `room`."""
         self._entries.append(entry)
         self.room -= 1
         if len(self._entries) == IMAGES_PER_PAGE or not self.room:
             page = self.pages[(self._shown - self.room - 1) // IMAGES_PER_PAGE]
             write_page(
-                page,
+                folder / page.name,
                 "contact_sheet.html",
                 entries=self._entries,
                 pages=[each.name for each in self.pages],

@@ -1,6 +1,6 @@
 """`artbench explain`."""
 
-import io
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.files import Locations, PathLike, listed, require_replaceable, write_atomically
+from artbench.base.files import Locations, PathLike, appearing_together, listed, require_replaceable
 from artbench.base.progress import progress
 from artbench.base.text import slug
 from artbench.collection.calibration import probabilities
@@ -100,19 +100,29 @@ def explain(
         for each, spec in zip(fitted, specs, strict=True)
     ]
     explained = []
-    with progress("Drawing maps", len(files)) as bar:
+    with appearing_together(out) as drafts, progress("Drawing maps", len(files)) as bar:
+
+        def save(pixels: Pixels, name: str) -> Path:
+            Image.fromarray(pixels).save(drafts / name, "PNG", compress_level=1)
+            return out / name
+
         for name, path in files.items():
-            explained.append(_explain_image(name, path, explainers, out / stems[name], layers))
+            explained.append(_explain_image(name, path, explainers, stems[name], layers, save))
             bar.advance()
-    if all(image.error for image in explained):
-        faults = some_of([f"{image.file} ({image.error})" for image in explained])
-        raise ArtbenchError(f"No image could be read: {faults}.", "Give sound image files.")
-    write_page(out / PAGE, "saliency.html", images=explained, layers=layers)
+        if all(image.error for image in explained):
+            faults = some_of([f"{image.file} ({image.error})" for image in explained])
+            raise ArtbenchError(f"No image could be read: {faults}.", "Give sound image files.")
+        write_page(drafts / PAGE, "saliency.html", images=explained, layers=layers)
     return Explained(page=out / PAGE, images=explained)
 
 
 def _explain_image(
-    name: str, path: Path, explainers: "list[tuple[ModelFile, Explainer]]", stem: Path, layers: bool
+    name: str,
+    path: Path,
+    explainers: "list[tuple[ModelFile, Explainer]]",
+    stem: str,
+    layers: bool,
+    save: Callable[[Pixels, str], Path],
 ) -> ExplainedImage:
     decoded = decode(path, [DRAWN_SIDE, *(fitted.description.image_size for fitted, _ in explainers)])
     if decoded.damage:
@@ -124,7 +134,7 @@ def _explain_image(
         maps = [
             SaliencyMap(
                 layer=layer,
-                path=_save(_overlay(picture, grid), f"{stem}.{number}-{slug(fitted.path.stem)}.layer-{layer}.png"),
+                path=save(_overlay(picture, grid), f"{stem}.{number}-{slug(fitted.path.stem)}.layer-{layer}.png"),
                 peak=_peak(grid),
             )
             for layer, grid in enumerate(grids, 1)
@@ -141,7 +151,7 @@ def _explain_image(
                 maps=maps,
             )
         )
-    return ExplainedImage(file=name, picture=_save(picture, f"{stem}.png"), explanations=explanations)
+    return ExplainedImage(file=name, picture=save(picture, f"{stem}.png"), explanations=explanations)
 
 
 def _peak(grid: "Heat") -> tuple[float, float]:
@@ -156,10 +166,3 @@ def _overlay(picture: Pixels, grid: "Heat") -> Pixels:
     colours = np.stack([np.interp(heat, stops, channel) for channel in HEAT_COLOURS.T], axis=-1)
     blend = HEAT_OPACITY * colours + (1 - HEAT_OPACITY) * picture.mean(axis=-1, keepdims=True)
     return np.asarray(blend, np.uint8)
-
-
-def _save(pixels: Pixels, name: str) -> Path:
-    content = io.BytesIO()
-    Image.fromarray(pixels).save(content, "PNG", compress_level=1)
-    write_atomically(Path(name), content.getvalue())
-    return Path(name)

@@ -35,14 +35,16 @@ class Suggestion(NamedTuple):
         return [self.file, *guesses, *[None] * (2 * RANKS - len(guesses)), self.needs_review, self.error]
 
 
-def sheet_writer(path: Path, images: int) -> AbstractContextManager[WriteRow]:
-    """Checks at once, and writes only when entered."""
+def check_sheet(path: Path, images: int) -> None:
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise ArtbenchError(f"{path} is not the name of a sheet.", "Give --out a name that ends in .xlsx or .csv.")
     if suffix == ".xlsx" and images > XLSX_MAX_IMAGES:
         raise ArtbenchError(f"Excel has no room for {images:,} rows.", "Write a .csv, or split the images.")
-    return _csv(path) if suffix == ".csv" else _xlsx(path, images)
+
+
+def sheet_writer(path: Path, images: int) -> AbstractContextManager[WriteRow]:
+    return _csv(path) if path.suffix.lower() == ".csv" else _xlsx(path, images)
 
 
 @contextmanager

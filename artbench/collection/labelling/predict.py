@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artbench.base.errors import ArtbenchError
-from artbench.base.files import Locations, PathLike, listed, require_replaceable
+from artbench.base.files import Locations, PathLike, appearing_together, listed, require_replaceable
 from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, probabilities
 from artbench.collection.labelling.contact_sheet import Card, ContactSheet
 from artbench.collection.labelling.examples import Examples, Features
 from artbench.collection.labelling.image_paths import named_images
-from artbench.collection.labelling.label_sheet import RANKS, Guess, Suggestion, sheet_writer
+from artbench.collection.labelling.label_sheet import RANKS, Guess, Suggestion, check_sheet, sheet_writer
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import Description, open_model_file
 from artbench.collection.pages import thumbnail
@@ -70,7 +70,7 @@ def predict(
     fitted, out = open_model_file(file), Path(out).expanduser()
     rule = fitted.held_out.review_rule(target_precision)
     files = named_images(images)
-    writer = sheet_writer(out, len(files))
+    check_sheet(out, len(files))
     contact_sheet = ContactSheet(out, len(files), show, fitted.description, rule)
     inputs = [fitted.path, *files.values()]
     require_replaceable([out, *contact_sheet.pages], inputs=inputs, is_earlier_output=Path.is_file, overwrite=overwrite)
@@ -84,12 +84,16 @@ def predict(
     classify = Classifier(*restore(fitted, spec), fitted.arrays, chosen_device)
     examples = Examples(fitted.arrays if show else {})
     counts: Counter[str] = Counter()
-    with writer as write_row, progress("Labelling", len(files)) as bar:
+    with (
+        appearing_together(out.parent) as drafts,
+        sheet_writer(drafts / out.name, len(files)) as write_row,
+        progress("Labelling", len(files)) as bar,
+    ):
         for batch in _batches(files, classify, fitted.description, rule):
             for suggestion in batch.suggestions:
                 write_row(suggestion.cells())
                 counts.update(failed=bool(suggestion.error), needs_review=suggestion.needs_review)
-            _show(batch, examples, contact_sheet)
+            _show(batch, examples, contact_sheet, drafts)
             bar.advance(len(batch.suggestions))
     return Predicted(
         sheet=out,
@@ -123,7 +127,7 @@ def _suggest(name: str, logits: NDArray[np.float32], description: Description, r
     return Suggestion(name, guesses, rule.threshold is None or guesses[0].confidence < rule.threshold)
 
 
-def _show(batch: _Batch, examples: Examples, contact_sheet: ContactSheet) -> None:
+def _show(batch: _Batch, examples: Examples, contact_sheet: ContactSheet, drafts: Path) -> None:
     sound = zip(map(thumbnail, batch.pixels), examples.most_similar(batch.features), strict=True)
     for suggestion in batch.suggestions[: contact_sheet.room]:
-        contact_sheet.add(Card(suggestion, None, []) if suggestion.error else Card(suggestion, *next(sound)))
+        contact_sheet.add(Card(suggestion, None, []) if suggestion.error else Card(suggestion, *next(sound)), drafts)

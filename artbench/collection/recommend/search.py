@@ -122,8 +122,9 @@ class ModelSearch:
     def recommendation(self) -> Recommendation:
         if not self._scored:
             raise ArtbenchError(
-                "\n".join(["No model could be tried.", *(f"  {p.model}: {p.detail}" for p in self._passed_over)]),
+                "No model could be tried.",
                 "Allow more --minutes, or check your connection: each model is downloaded the first time it is used.",
+                [f"{each.model}: {each.detail}" for each in self._passed_over],
             )
         ranking = sorted(self._scored, key=lambda each: -each.metrics.accuracy.mean)
         best, ties = ranking[0], tied_with_leader([each.predictions for each in ranking])
