@@ -79,6 +79,8 @@ def reproduce(
         optimizer=first.optimizer and _chosen("optimizer", optimizer, first.optimizer),
         fraction=first.fraction,
         data=data,
+        split=first.data.split,
+        group_by=first.data.group_by,
         seed=first.seed,
         folds=folds,
         max_epochs=recipe.max_epochs or None,

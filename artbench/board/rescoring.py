@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from artbench.base.errors import some_of
-from artbench.protocol.folds import FOLDS
+from artbench.protocol.folds import folds_of
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.regimes import REGIMES
 from artbench.results.predictions import Predictions
@@ -29,8 +29,8 @@ def implausible_fields(result: Result) -> list[str]:
         return [f"This artbench knows no {result.regime} in protocol {result.protocol_version}: it may need an update."]
     if len(result.data.classes) > MAX_CLASSES:
         return [f"It is over the limit of {MAX_CLASSES:,} classes."]
-    if len(result.folds) > len(FOLDS):
-        return [f"It records more than {len(FOLDS)} folds."]
+    if len(result.folds) > len(folds := folds_of(result.data.split)):
+        return [f"It records more folds than its split has, which is {len(folds)}."]
     fields = result.model_dump(exclude={"metrics", "seed"})
     if wrong := [name for name, value in fields.items() if not _plausible(value)]:
         return [f"These fields hold a number out of range, or over {MAX_TEXT_LENGTH:,} characters: {some_of(wrong)}."]
@@ -56,7 +56,7 @@ def _wrong_rows(result: Result, predictions: Predictions) -> Iterator[str]:
     builtin = official_task(data.split, data.table_digest, data.classes)
     if builtin and builtin.pins and builtin.pins.test_rows not in (None, data.test_rows_digest):
         yield f"Its test rows are not the pinned ones of {builtin.name}: {WRONG_ROWS}."
-    elif len(tested) == len(FOLDS) and predictions.test_rows_digest() != data.test_rows_digest:
+    elif len(tested) == len(folds_of(data.split)) and predictions.test_rows_digest() != data.test_rows_digest:
         yield f"The predictions do not cover the task's test rows: {WRONG_ROWS}."
 
 

@@ -17,6 +17,7 @@ from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import Predictions
 from artbench.results.signing import RESULT_NAMESPACE
 from artbench.results.store import MAX_FILE_BYTES, RESTORE, SavedResult, find_results, load_result, signature_of
+from artbench.tasks.definition import official_task
 
 Standing = Literal["official", "pending", "unofficial"]
 
@@ -211,7 +212,13 @@ def _refusals(result: SavedResult, signer: str | None, files: list[Path], board:
     if board.signers is not None and any(file.is_symlink() for file in files):
         problems.append("Some of its files are links, which a board does not take.")
     accepted, data = (board.accepted or {}).get(result.task), result.data
-    if accepted and data.images_digest in accepted.images and accepted.test_rows not in (None, data.test_rows_digest):
+    claims_the_task = official_task(data.split, data.table_digest, data.classes) is not None
+    if (
+        claims_the_task
+        and accepted
+        and data.images_digest in accepted.images
+        and accepted.test_rows not in (None, data.test_rows_digest)
+    ):
         problems.append(f"Its test rows are not the accepted ones of {result.task}: {WRONG_ROWS}.")
     return problems
 

@@ -41,6 +41,9 @@ def import_collection(
     label_column: Annotated[str, Option(help="The column that a model should learn, such as the artist.")],
     out: Annotated[Path, Option(help="The task file to write, such as collection.toml.")],
     group_column: Annotated[str | None, Option(help="The column that photographs of one object share.")] = None,
+    split_column: Annotated[
+        str | None, Option(help="The column that says train, val or test. By default `split`.")
+    ] = None,
     several_values: Annotated[
         str, Option(help="For a cell with several labels: skip the row, take the first, or keep them as one label.")
     ] = "skip",
@@ -74,6 +77,7 @@ def recommend(
     minutes: Annotated[float, Option(help="How long it may take.")] = 10,
     models: Annotated[list[str] | None, Option(help="Try only these, in this order: a,b,c. May be repeated.")] = None,
     data: options.Data = None,
+    group_by: options.GroupBy = None,
     device: options.Device = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -82,10 +86,14 @@ def recommend(
 
     def show(answer: "Recommendation") -> None:
         show_recommendation(answer)
-        source = ["--task", task, *(["--data", data] if data else [])]
+        source = ["--task", task, *(["--data", data] if data else []), *(["--group-by", group_by] if group_by else [])]
         _show_next("fit", *source, "--model", answer.model_argument, "--out", "model.safetensors")
 
-    report(lambda: artbench.recommend(task, minutes=minutes, models=names, data=data, device=device), show, as_json)
+    report(
+        lambda: artbench.recommend(task, minutes=minutes, models=names, data=data, group_by=group_by, device=device),
+        show,
+        as_json,
+    )
 
 
 def show_imported(imported: "Imported") -> None:
@@ -96,7 +104,7 @@ def show_imported(imported: "Imported") -> None:
         f"Made a task of {imported.samples:,} images in {len(classes):,} classes, from {imported.rows:,} rows.", "bold"
     )
     if imported.groups < imported.samples:
-        print_line(f"They fall into {imported.groups:,} groups, each of one object or of identical files.")
+        print_line(f"They fall into {imported.groups:,} groups, each of one object or of copies of one picture.")
     print_line()
     print_table(["Images", "Class"], [(f"{count:,}", label) for label, count in classes[:CLASSES_SHOWN]])
     if classes[CLASSES_SHOWN:]:

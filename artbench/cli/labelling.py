@@ -35,6 +35,7 @@ def fit(
     regime: options.Regime = "probe",
     optimizer: options.Optimizer = None,
     data: options.Data = None,
+    group_by: options.GroupBy = None,
     device: options.Device = None,
     seed: options.Seed = 0,
     max_epochs: options.MaxEpochs = None,

@@ -1,5 +1,6 @@
 """`artbench run`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -12,6 +13,7 @@ from artbench.cli.output import forward, print_line, print_table
 from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
+    from artbench.results.schema import DataRecord
     from artbench.results.store import SavedResult
     from artbench.runner.dry_run import DryRun
 
@@ -34,6 +36,8 @@ def run(
     optimizer: options.Optimizer = None,
     fraction: Annotated[float, Option(help="The share of training and validation images to keep.")] = 1.0,
     data: options.Data = None,
+    split: options.Split = None,
+    group_by: options.GroupBy = None,
     out: options.ResultsFolder = Path("results"),
     device: options.Device = None,
     seed: options.Seed = 0,
@@ -46,7 +50,7 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run a model on a task over five folds, and write a signed result."""
+    """Run a model on a task over five folds or its given split, and write a signed result."""
     forward(artbench.run, locals(), cast(Any, show_dry_run if dry_run else show_result))
 
 
@@ -66,12 +70,27 @@ def show_result(result: "SavedResult") -> None:
         print_line(
             f"Stopped by the cap of {result.recipe.max_epochs} epochs, not by patience: fold {', '.join(capped)}."
         )
+    for line in _data_remarks(result.data):
+        print_line(line)
     if result.data.left_out:
         print_line(f"Damaged images left out: {len(result.data.left_out):,}. The result lists them.")
     if result.data.truncated:
         print_line(f"Images decoded only in part: {len(result.data.truncated):,}. The result lists them.")
     print_line(_standing(result.unofficial_reasons))
     print_line(f"Result: {result.path}")
+
+
+def _data_remarks(data: "DataRecord") -> Iterator[str]:
+    from artbench.tasks.views import views_warning
+
+    if data.split == "given":
+        yield "Scored on the data's own test split."
+    if data.seen_test_images:
+        yield f"Test images with a copy, or another of their group, outside the test split: {data.seen_test_images:,}."
+    if data.pooled_splits:
+        yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled, so this is no figure for its test split."
+    if data.views_by:
+        yield views_warning(data.views_by)
 
 
 def show_dry_run(plan: "DryRun") -> None:
@@ -85,7 +104,7 @@ def show_dry_run(plan: "DryRun") -> None:
         [
             ["Task", f"{plan.task}: {plan.samples:,} images in {plan.classes} classes"],
             ["Terms", plan.licence or None],
-            ["Folds", ", ".join(map(str, plan.folds))],
+            ["Folds", f"{', '.join(map(str, plan.folds))} (split: {plan.split})"],
             ["Recipe", f"{recipe.image_size} px{training}"],
             ["Device", f"{plan.hardware}, {plan.precision}"],
             ["Data to download", byte_size(plan.data_download_bytes) if plan.data_download_bytes else "none"],

@@ -61,6 +61,8 @@ def sweep(
     optimizers: Names = None,
     fractions: Annotated[list[float] | None, Option(help="Shares of the training and validation images.")] = None,
     data: options.Data = None,
+    split: options.Split = None,
+    group_by: options.GroupBy = None,
     out: options.ResultsFolder = Path("results"),
     device: options.Device = None,
     gpus: Annotated[list[str] | None, Option(help="A GPU number, or cpu, for each slot, such as 0,1.")] = None,

@@ -7,8 +7,8 @@ from typer import Option, Typer
 
 import artbench
 from artbench.base.text import byte_size
-from artbench.cli.options import AsJson, Data, TaskArgument
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.options import AsJson, Data, GroupBy, Split, TaskArgument
+from artbench.cli.output import forward, print_line, print_table, report
 from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
@@ -22,9 +22,11 @@ COUNTED_FROM = {"pins": "the task file", "labels": "the labels, without checking
 
 
 @app.command(cls=Command)
-def show(task: TaskArgument, data: Data = None, as_json: AsJson = False) -> None:
+def show(
+    task: TaskArgument, data: Data = None, split: Split = None, group_by: GroupBy = None, as_json: AsJson = False
+) -> None:
     """Classes, counts, folds, terms and download size. Downloads no images."""
-    report(lambda: artbench.show_task(task, data=data), _show_overview, as_json)
+    forward(artbench.show_task, locals(), _show_overview)
 
 
 @app.command(cls=Command)
@@ -52,7 +54,8 @@ def _show_overview(task: "TaskOverview") -> None:
         "About": task.description,
         "Counted from": COUNTED_FROM[task.counted_from],
         "Left out": task.left_out and f"{len(task.left_out):,} damaged images",
-        "Split": f"{task.split}, five folds" + (f", {task.groups:,} groups" if task.groups else ""),
+        "Split": ("given, one fold" if task.split == "given" else f"{task.split}, five folds")
+        + (f", {task.groups:,} groups" if task.groups else ""),
         "Official": f"as {task.official_as}" if task.official_as else "no",
         "To download": byte_size(task.download_bytes) if task.download_bytes else "nothing",
         "Terms": task.licence,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import builtin_specs
-from artbench.protocol.folds import FOLDS
+from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
 from artbench.regimes import REGIMES
 from artbench.results.schema import FoldRecord, Result, RunSettings
@@ -18,13 +18,15 @@ def unofficial_reasons(result: Result) -> list[str]:
     data = result.data
     builtin = official_task(data.split, data.table_digest, data.classes)
     on_builtin_task = builtin is not None and builtin.name == result.task
-    reasons = reasons_before_training(result, data.synthetic, on_builtin_task, [fold.fold for fold in result.folds])
+    reasons = reasons_before_training(
+        result, data.synthetic, on_builtin_task, data.split, [fold.fold for fold in result.folds]
+    )
     in_folds = (f"fold {fold.fold} {reason}" for fold in result.folds for reason in _fold_departures(result, fold))
     return reasons or list(in_folds)[:FOLD_REASONS_SHOWN]
 
 
 def reasons_before_training(
-    run: RunSettings, synthetic: bool, on_builtin_task: bool, folds: Sequence[int]
+    run: RunSettings, synthetic: bool, on_builtin_task: bool, split: Split, folds: Sequence[int]
 ) -> list[str]:
     reasons, weights = [], run.model_details.weights
     if synthetic:
@@ -35,8 +37,8 @@ def reasons_before_training(
         reasons.append("the weights are not the model's declared ones")
     if run.fraction not in OFFICIAL_FRACTIONS:
         reasons.append(f"the fraction {run.fraction} is not an official one")
-    if tuple(folds) != FOLDS:
-        reasons.append(f"it has {len(set(folds))} of the {len(FOLDS)} folds")
+    if tuple(folds) != folds_of(split):
+        reasons.append(f"it has {len(set(folds))} of the {len(folds_of(split))} folds")
     if run.seed != OFFICIAL_SEED:
         reasons.append(f"the seed is {run.seed}, not {OFFICIAL_SEED}")
     return [

@@ -9,6 +9,7 @@ from artbench.base.records import Digest, Record, Share
 from artbench.protocol.folds import Split
 from artbench.protocol.recipes import Plateau, Recipe
 from artbench.regimes import REGIMES
+from artbench.tasks.definition import GroupBy
 from artbench.training.trials import Trial
 
 
@@ -123,10 +124,17 @@ class DataRecord(Record):
     classes: dict[str, int]
     table_digest: Digest
     test_rows_digest: Digest
-    """Of all five folds, whichever were run."""
+    """Of all folds, whichever were run."""
     images_digest: Digest
     left_out: dict[str, str]
     truncated: list[str]
+    pooled_splits: tuple[str, ...] = ()
+    """The data's own splits, if they were pooled."""
+    seen_test_images: int = 0
+    """On a given split: those whose group, or identical image, is also outside the test split."""
+    group_by: GroupBy | None = None
+    views_by: GroupBy | None = None
+    """What suggests several views of an object, which were not grouped."""
 
 
 class Curves(Record):

@@ -76,7 +76,7 @@ class CrossValidation:
         return fit
 
     def test_folds(self, recipe: Recipe | None = None, fraction: float | None = None) -> list[TestedFold]:
-        return [self.test_fold(fold, recipe, fraction=fraction) for fold in self.job.plan.options.folds]
+        return [self.test_fold(fold, recipe, fraction=fraction) for fold in self.job.folds]
 
     def test_fold(
         self, fold: int, recipe: Recipe | None = None, checkpoint: Path | None = None, fraction: float | None = None

@@ -1,7 +1,9 @@
 """`--dry-run`: what a run would download and do, and about how long it would take here."""
 
+import math
+
 from artbench.base.records import Record
-from artbench.protocol.folds import HELD_OUT_PARTS, PARTS
+from artbench.protocol.folds import DEFAULT_SPLIT, HELD_OUT_PARTS, PARTS, Split
 from artbench.results.official import reasons_before_training
 from artbench.results.schema import RecipeRecord
 from artbench.runner.plan import Plan
@@ -27,6 +29,7 @@ class DryRun(Record):
     licence: str
     samples: int
     classes: int
+    split: Split
     folds: tuple[int, ...]
     recipe: RecipeRecord
     hardware: str
@@ -45,13 +48,14 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
     options, recipe, definition, weights = plan.options, plan.recipe, plan.task.definition, plan.model.spec.weights
     if definition.pins:
         classes, table_digest = definition.pins.classes, definition.pins.table or ""
+        split = definition.split or DEFAULT_SPLIT
     else:
         table = listed_table(plan.task, list_task(plan.task))
-        classes, table_digest = table.class_counts, table.digest
+        classes, table_digest, split = table.class_counts, table.digest, table.split
     # The weights are not fetched here. A run checks that their digest starts as declared.
     digest = ((weights and weights.sha256) or "").ljust(64, "0") if recipe.pretrained else None
     settings = run_settings(plan, Identity(key="", weights_digest=digest, parameters=0, width=0))
-    on_builtin_task = official_task(definition.split, table_digest, classes) is not None
+    on_builtin_task = official_task(split, table_digest, classes) is not None
     samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
     return DryRun(
         command=plan.command,
@@ -59,25 +63,34 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
         licence=definition.licence,
         samples=samples,
         classes=len(classes),
-        folds=options.folds,
+        split=split,
+        folds=plan.folds(split),
         recipe=settings.recipe,
         hardware=device.hardware,
         precision=device.precision,
-        unofficial_reasons=reasons_before_training(settings, definition.synthetic, on_builtin_task, options.folds),
+        unofficial_reasons=reasons_before_training(
+            settings, definition.synthetic, on_builtin_task, split, plan.folds(split)
+        ),
         data_download_bytes=download_bytes(plan.task),
         weights_download_bytes=weights.download_bytes if weights and recipe.pretrained and not options.weights else 0,
         images_per_second=rate,
         assumed_epochs=plan.regime.usual_epochs(recipe),
-        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + model_seconds(plan, samples, rate),
+        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + model_seconds(plan, split, samples, rate),
     )
 
 
-def model_seconds(plan: Plan, samples: int, rate: float) -> float:
+def model_seconds(plan: Plan, split: Split, samples: int, rate: float) -> float:
     """About how long the plan's folds take with a model that runs at `rate`, from decoded images."""
-    tested, validated = HELD_OUT_PARTS[plan.task.definition.split]
-    share = (PARTS - tested - validated + validated * EVALUATION_COST) / PARTS
-    per_epoch = samples * share * plan.options.fraction * len(plan.options.folds) * len(plan.trial_recipes)
-    epochs = plan.regime.usual_epochs(plan.recipe)
+    tested, validated = HELD_OUT_PARTS[split]
+    part = samples * plan.options.fraction / PARTS
+    trained = (PARTS - tested - validated) * part
+    one_epoch = (
+        trained * plan.regime.passes_per_epoch(plan.recipe, math.ceil(trained)) + validated * part * EVALUATION_COST
+    )
+    per_epoch, epochs = (
+        one_epoch * len(plan.folds(split)) * len(plan.trial_recipes),
+        plan.regime.usual_epochs(plan.recipe),
+    )
     if not plan.recipe.frozen:
         return per_epoch * epochs / rate
     return samples / rate + per_epoch * (epochs / HEAD_IMAGES_PER_SECOND if epochs else 1 / PROBE_IMAGES_PER_SECOND)

@@ -22,7 +22,7 @@ from artbench.training.trials import Trial
 
 def carry_out(job: Job, out: Path, device: Device, key: asyncssh.SSHKey) -> SavedResult:
     """Train the folds that nobody has finished, and sign the result."""
-    workspace, folds = Workspace(out, job.name), list(job.plan.options.folds)
+    workspace, folds = Workspace(out, job.name), list(job.folds)
     if workspace.result_folder.exists():
         say("This run is done already. To do it again, choose another --out.")
         return finish(job, workspace, key)
@@ -101,8 +101,8 @@ def finish(job: Job, workspace: Workspace, key: asyncssh.SSHKey) -> SavedResult:
     """Score and sign the finished folds, unless another process has, and clear the unfinished work away."""
     with locked(workspace.lock_file("result")):
         if not workspace.result_folder.exists():
-            outcomes = [outcome for fold in job.plan.options.folds if (outcome := workspace.finished_fold(fold))]
-            if len(outcomes) < len(job.plan.options.folds):
+            outcomes = [outcome for fold in job.folds if (outcome := workspace.finished_fold(fold))]
+            if len(outcomes) < len(job.folds):
                 raise ArtbenchError(f"Some finished folds have gone from {workspace.folder}.", "Repeat the command.")
             # Drafted inside the workspace, so that whatever a kill leaves of it is cleared away with the rest.
             write_folder(workspace.result_folder, result_files(job, outcomes, key), drafts=workspace.folder)

@@ -30,12 +30,16 @@ class Job:
         table = self.data.table
         return (official_task(table.split, table.digest, table.class_counts) or self.plan.task.definition).name
 
+    @property
+    def folds(self) -> tuple[int, ...]:
+        return self.plan.folds(self.data.table.split)
+
     @cached_property
     def name(self) -> str:
         """The name of the result's folder. It ends in a digest of all that decides the result, the device aside."""
         plan, options, optimizer = self.plan, self.plan.options, self.plan.optimizer
         decisive = [
-            [options.protocol, options.regime, plan.recipe.settings(), options.fraction, options.seed, options.folds],
+            [options.protocol, options.regime, plan.recipe.settings(), options.fraction, options.seed, self.folds],
             [
                 self.task_name,
                 self.data.table.split,
@@ -60,6 +64,8 @@ def prepare_job(plan: Plan, data: TaskData | None = None, checkpoint: Path | Non
     """
     recipe = plan.recipe
     listing = None if data else list_task(plan.task)
+    if listing:
+        plan.folds(listing.split)
     file, key = plan.options.weights or (None, None)
     checkpoint = (checkpoint or file or fetch_weights(plan.model)) if recipe.pretrained else None
     builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key).with_digest()

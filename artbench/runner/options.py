@@ -28,7 +28,12 @@ class RunOptions:
     fraction: float = 1.0
     data: PathLike | None = None
     seed: int = OFFICIAL_SEED
-    folds: tuple[int, ...] = FOLDS
+    folds: tuple[int, ...] = ()
+    """Empty stands for all."""
+    split: str | None = None
+    group_by: str | None = None
+    pool_splits: bool = False
+    """For a command that learns from all the images, even those of a given test split."""
     max_epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
@@ -89,7 +94,7 @@ def _plain(name: str, value: Any) -> Any:
             return _whole(f"--{name.replace('_', '-')}", value)
         case "folds":
             folds = value if isinstance(value, Iterable) else [value]
-            return tuple(sorted({_whole("--fold", fold) for fold in folds})) or FOLDS
+            return tuple(sorted({_whole("--fold", fold) for fold in folds}))
         case "tune_lr":
             return bool(value)
     return value

@@ -7,7 +7,7 @@ from typing import Any
 from artbench.base.errors import ArtbenchError
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_model, find_optimizer
-from artbench.protocol.folds import FOLDS
+from artbench.protocol.folds import DEFAULT_SPLIT, Split, folds_of
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe
 from artbench.regimes import REGIMES
 from artbench.regimes.regime import Regime
@@ -25,6 +25,14 @@ class Plan:
     regime: Regime[Any]
     recipe: Recipe
 
+    def folds(self, split: Split) -> tuple[int, ...]:
+        """Those to run. The split is known only once the task's labels are read."""
+        if not set(self.options.folds) <= set(folds_of(split)):
+            raise ArtbenchError(
+                "A given split has one fold.", f"Leave out --fold, or cut five with --split {DEFAULT_SPLIT}."
+            )
+        return self.options.folds or folds_of(split)
+
     @property
     def trial_recipes(self) -> list[Recipe]:
         """What each fold trains with, one after the other. Only --tune-lr makes several."""
@@ -38,6 +46,8 @@ class Plan:
         options = self.options
         flags = {
             "task": self.task.reference,
+            "split": options.split,
+            "group-by": options.group_by,
             "model": self.model.name,
             "regime": options.regime,
             "optimizer": self.optimizer.name if self.optimizer and self.optimizer.name != DEFAULT_OPTIMIZER else None,
@@ -48,7 +58,7 @@ class Plan:
             "batch-size": options.batch_size,
             "weights": options.weights and f"./{options.weights.public_name}",
         }
-        pairs = [*flags.items(), *(("fold", fold) for fold in options.folds if options.folds != FOLDS)]
+        pairs = [*flags.items(), *(("fold", fold) for fold in options.folds)]
         words = [word for flag, value in pairs if value is not None for word in (f"--{flag}", str(value))]
         return shlex.join(["artbench", "run", *words, *(["--tune-lr"] if options.tune_lr else [])])
 
@@ -68,9 +78,12 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     if optimizer and declared_lr is None and options.lr is None:
         raise ArtbenchError(f"{optimizer.name} declares no learning rate for {regime.name}.", "Give one with --lr.")
     official = regime.recipe(options.protocol, model.spec.preprocessing.sizes, declared_lr, options.tune_lr)
+    task = task or open_task(options.task, options.data)
+    pooling = options.pool_splits and task.definition.split in (None, "given")
+    definition = task.definition.adjusted(DEFAULT_SPLIT if pooling else options.split, options.group_by)
     return Plan(
         options=options,
-        task=task or open_task(options.task, options.data),
+        task=replace(task, definition=definition, groups_near_copies=options.protocol > 1),
         model=model,
         optimizer=optimizer,
         regime=regime,

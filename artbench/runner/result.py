@@ -110,6 +110,10 @@ def _data_record(job: Job) -> schema.DataRecord:
         images_digest=data.images_digest,
         left_out=data.left_out,
         truncated=data.truncated,
+        pooled_splits=data.pooled_splits,
+        seen_test_images=data.seen_test_images,
+        group_by=data.task.definition.group_by,
+        views_by=data.views_by,
     )
 
 

@@ -24,6 +24,8 @@ def run(
     optimizer: PathLike | None = None,
     fraction: float = 1.0,
     data: PathLike | None = None,
+    split: str | None = None,
+    group_by: str | None = None,
     out: PathLike = "results",
     device: str | None = None,
     seed: int = OFFICIAL_SEED,

@@ -11,7 +11,6 @@ from pydantic import BeforeValidator, Field, ValidationError
 from artbench.base.errors import ArtbenchError, invalid_fields, unknown_name
 from artbench.base.files import PathLike, read_toml
 from artbench.base.records import Record
-from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.regimes import REGIMES
 from artbench.runner.options import RunOptions
@@ -42,8 +41,10 @@ class Grid(Record):
     regimes: OneOrMore[Name] = Field(default_factory=list)
     optimizers: OneOrMore[Name] = Field(default=[DEFAULT_OPTIMIZER])
     fractions: OneOrMore[float] = Field(default=[1.0])
-    folds: OneOrMore[int] = Field(default=list(FOLDS))
+    folds: OneOrMore[int] = Field(default_factory=list)
     data: Name | None = None
+    split: str | None = None
+    group_by: str | None = None
     seed: int = OFFICIAL_SEED
     max_epochs: int | None = None
     lr: float | None = None
@@ -59,7 +60,7 @@ class Grid(Record):
         return [self.tasks, self.models, self.regimes, self.optimizers, self.fractions]
 
     def job(self, task: str, model: str, regime: str, optimizer: str, fraction: float) -> RunOptions:
-        settings = self.model_dump(include={"data", "seed", "folds"})
+        settings = self.model_dump(include={"data", "split", "group_by", "seed", "folds"})
         if regime not in REGIMES or REGIMES[regime].uses_optimizer:
             settings |= self.model_dump(include={"max_epochs", "lr", "batch_size", "tune_lr"})
             settings["optimizer"] = optimizer

@@ -66,6 +66,7 @@ class PreparedJob:
     out: Path
     options: RunOptions
     frozen: bool
+    folds: tuple[int, ...]
     checkpoint: Path | None
     data: bytes
     """The pickled TaskData, which all jobs on a task share."""
@@ -100,6 +101,8 @@ class SweepJob:
     options: RunOptions
     report: JobReport
     folds_left: list[int] = field(default_factory=list)
+    folds: tuple[int, ...] = ()
+    """Known once it is prepared."""
     activity: dict[str, str] = field(default_factory=dict)
     """What each slot or cluster job is doing for it."""
     prepared: PreparedJob = field(init=False)

@@ -35,7 +35,7 @@ def _table(jobs: Sequence[SweepJob]) -> Table:
     )
     rows = []
     for job in sorted((job for job in jobs if job.open), key=lambda job: not job.activity):
-        folds = len(job.options.folds)
+        folds = len(job.folds)
         for place, activity in (job.activity.copy() or {"": "waiting"}).items():
             rows.append([job.report.title, f"{folds - len(job.folds_left)}/{folds}", place, activity])
     for row in rows[: max(1, console.height - LINES_AROUND_ROWS)]:

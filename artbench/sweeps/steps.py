@@ -69,7 +69,7 @@ def prepare(options: RunOptions, out: Path) -> PreparedJob:
 
     plan = _plan(options)
     recipe = plan.recipe
-    task_key = options.task, options.data, recipe.image_size
+    task_key = options.task, options.data, options.split, options.group_by, recipe.image_size
     data, pickled = _once(_tasks, task_key, lambda: _load(plan))
     alike = _once(
         _jobs_by_model, (task_key, options.model, recipe.pretrained, recipe.frozen), lambda: prepare_job(plan, data)
@@ -81,6 +81,7 @@ def prepare(options: RunOptions, out: Path) -> PreparedJob:
         out=out,
         options=options,
         frozen=recipe.frozen,
+        folds=job.folds,
         checkpoint=job.builder.request.checkpoint,
         data=pickled,
     )

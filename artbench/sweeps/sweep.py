@@ -29,6 +29,8 @@ def sweep(
     optimizers: Locations | None = None,
     fractions: float | Sequence[float] | None = None,
     data: PathLike | None = None,
+    split: str | None = None,
+    group_by: str | None = None,
     out: PathLike = "results",
     device: str | None = None,
     gpus: int | str | Sequence[int | str] | None = None,
@@ -88,7 +90,7 @@ def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:
 
 def _checked(worker: Worker, options: RunOptions) -> SweepJob:
     try:
-        return SweepJob(options, worker.call(steps.check, options), list(options.folds))
+        return SweepJob(options, worker.call(steps.check, options))
     except Failure as failure:
         job = f"{options.model}, {options.regime}, on {options.task}"
         raise ArtbenchError(f"{failure.cause} (The job: {job}.)", failure.remedy) from None
@@ -103,6 +105,7 @@ def _prepare(worker: Worker, jobs: list[SweepJob], out: Path) -> None:
             prepared = worker.call(steps.prepare, job.options, out.absolute())
             # One copy of a task's rows, however many jobs have it.
             job.prepared = replace(prepared, data=tasks.setdefault(prepared.data, prepared.data))
+            job.folds = prepared.folds
             if prepared.name in names:
                 jobs.remove(job)
                 continue

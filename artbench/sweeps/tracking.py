@@ -40,6 +40,6 @@ def working_on(worker: Worker, job: SweepJob, place: str, activity: str) -> Iter
 def refresh(worker: Worker, job: SweepJob, place: str) -> None:
     """Read from the job's files which folds are left, and if there are none, sign its result."""
     with working_on(worker, job, place, "Scoring"):
-        job.folds_left = list(filter(job.prepared.workspace.needs, job.options.folds))
+        job.folds_left = list(filter(job.prepared.workspace.needs, job.folds))
         if not job.folds_left:
             job.succeed(worker.call(steps.sign, job.prepared))

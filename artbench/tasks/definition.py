@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 import artbench_tasks
+from artbench.base.errors import ArtbenchError
 from artbench.base.files import read_toml
 from artbench.base.records import Record
-from artbench.protocol.folds import Split
+from artbench.protocol.folds import DEFAULT_SPLIT, Split
 
 TASK_FILE = "artbench.toml"
 """The name of the task file in an export or a Hub data set."""
+
+
+GroupBy = Literal["folder", "name"]
 
 
 class FolderSource(Record):
@@ -24,7 +28,7 @@ class FolderSource(Record):
 
 
 class SheetSource(Record):
-    """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group`."""
+    """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group` and `split`."""
 
     kind: Literal["sheet"] = "sheet"
     images: str
@@ -68,6 +72,8 @@ class WikiArtSource(Record):
     lists: dict[str, str]
     """The SHA-256 of each of ArtGAN's lists, in the order that gives the Hub's rows."""
     group_by: Literal["file_name", "artist"]
+    published: Literal["style", "genre", "artist"] | None = None
+    """The pair of lists that gives the labels and the split. Without one, every painting is labelled by style."""
 
 
 class RijksSource(Record):
@@ -111,11 +117,28 @@ class TaskDefinition(Record):
     citation: str = ""
     caveats: tuple[str, ...] = ()
     synthetic: bool = False
-    split: Split = "70/10/20"
+    split: Split | None = None
+    """None means the data's own if it has one, and else the default."""
+    group_by: GroupBy | None = None
     source: Source
     selection: Selection = Selection()
     pins: Pins | None = None
     display_names: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pinned_rows_have_one_split(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"split": DEFAULT_SPLIT} | fields if fields.get("pins") else fields
+
+    def adjusted(self, split: str | None, group_by: str | None) -> "TaskDefinition":
+        """With `--split` and `--group-by`. Where they change the parts, only the class counts stay pinned."""
+        for flag, value, known in ("--split", split, get_args(Split)), ("--group-by", group_by, get_args(GroupBy)):
+            if value not in (None, *known):
+                raise ArtbenchError(f"{flag} cannot be {value!r}.", f"Choose from {', '.join(known)}.")
+        changed = self.model_copy(update={"split": split or self.split, "group_by": group_by or self.group_by})
+        if self.pins and changed != self:
+            return changed.model_copy(update={"pins": Pins(classes=self.pins.classes)})
+        return changed
 
 
 def read_definition(path: Path, default_name: str | None = None) -> TaskDefinition:

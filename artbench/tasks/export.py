@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +19,17 @@ from artbench.base.files import PathLike, require_replaceable, writing
 from artbench.base.progress import progress
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.tasks.definition import TASK_FILE, DatasetSource, Pins, Selection, TaskDefinition
+from artbench.tasks.given_splits import SIDES, TRAIN
 from artbench.tasks.loading import TaskData, load_task
 from artbench.tasks.lookup import TaskLike, open_task
 from artbench.tasks.push import CARD, SHARDS, push_export, repo_to_push_to
+from artbench.tasks.table import Table
 
 # What the Hub's viewer and streaming readers are made for.
 SHARD_BYTES = 500_000_000
 ROW_GROUP_BYTES = 50_000_000
 ROW_GROUP_ROWS = 100
+DRAFT = ".artbench-export-"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +57,9 @@ def export_task(
     loaded = load_task(open_task(task, data), [PRETRAINED_SIZE])
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
+        for abandoned in out.glob(f"{DRAFT}*"):  # by an export that was killed
+            shutil.rmtree(abandoned)
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=out) as scratch:
             files = _write(loaded, Path(scratch))
             _move_in(Path(scratch), out, files)
     return ExportedTask(
@@ -85,7 +92,8 @@ def _move_in(draft: Path, out: Path, files: list[str]) -> None:
 
 
 def _write(loaded: TaskData, folder: Path) -> list[str]:
-    shards, table = _write_shards(loaded, folder), loaded.table
+    table, splits = loaded.table, _splits(loaded.table)
+    shards = [name for split, ids in splits.items() for name in _write_shards(loaded, folder, split, ids)]
     source = DatasetSource(
         image_column="image",
         label_column="label",
@@ -94,24 +102,33 @@ def _write(loaded: TaskData, folder: Path) -> list[str]:
         sha256={name: content_digest(folder / name) for name in shards},
     )
     pins = Pins(classes=table.class_counts, table=table.digest, test_rows=table.test_rows_digest)
-    definition = loaded.task.definition.model_copy(update={"source": source, "selection": Selection(), "pins": pins})
+    changes = {"source": source, "selection": Selection(), "pins": pins, "split": table.split, "group_by": None}
+    definition = loaded.task.definition.model_copy(update=changes)
     content = definition.model_dump(mode="json", exclude_none=True, exclude={"selection": True, "source": {"files"}})
     (folder / TASK_FILE).write_bytes(tomli_w.dumps(content).encode())
-    (folder / CARD).write_bytes(_card(definition, table.class_counts).encode())
+    (folder / CARD).write_bytes(_card(definition, table.class_counts, list(splits)).encode())
     return [*shards, CARD, TASK_FILE]
 
 
-def _write_shards(loaded: TaskData, folder: Path) -> list[str]:
+def _splits(table: Table) -> dict[str, list[str]]:
+    """The ids in each split. Only a given split is kept: folds follow from the ids and groups."""
+    splits = defaultdict(list)
+    for sample in table.samples:
+        splits[sample.split if table.split == "given" else TRAIN].append(sample.id)
+    return dict(sorted(splits.items(), key=lambda split: -SIDES.index(split[0])))
+
+
+def _write_shards(loaded: TaskData, folder: Path, split: str, ids: list[str]) -> list[str]:
     from datasets import ClassLabel, Features, Image, Value
 
     columns = {"image": Image(), "label": ClassLabel(names=loaded.table.classes)}
     schema = Features(columns | {"id": Value("string"), "group": Value("string")}).arrow_schema
-    (folder / SHARDS).mkdir()
+    (folder / SHARDS).mkdir(exist_ok=True)
     names: list[str] = []
-    groups = _row_groups(loaded, schema)
+    groups = _row_groups(loaded, ids, schema)
     group = next(groups, None)
     while group is not None:
-        names.append(f"{SHARDS}/train-{len(names):05}.parquet")
+        names.append(f"{SHARDS}/{split}-{len(names):05}.parquet")
         # Images are compressed already, and no two are worth a dictionary or statistics.
         options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
         with pq.ParquetWriter(folder / names[-1], schema, **options) as writer:
@@ -122,11 +139,11 @@ def _write_shards(loaded: TaskData, folder: Path) -> list[str]:
     return names
 
 
-def _row_groups(loaded: TaskData, schema: pa.Schema) -> Iterator[pa.Table]:
+def _row_groups(loaded: TaskData, ids: list[str], schema: pa.Schema) -> Iterator[pa.Table]:
     table, rows, size = loaded.table, [], 0
     places = {sample_id: row for row, sample_id in enumerate(table.ids)}
-    with progress("Writing images", len(table)) as bar:
-        for sample_id, content in loaded.images.read(table.ids):
+    with progress("Writing images", len(ids)) as bar:
+        for sample_id, content in loaded.images.read(ids):
             image, row = content if isinstance(content, bytes) else content.read_bytes(), places[sample_id]
             if content_digest(image) != loaded.digests[row]:
                 raise ArtbenchError(f"The image of {sample_id} changed during the export.", "Repeat the command.")
@@ -141,7 +158,7 @@ def _row_groups(loaded: TaskData, schema: pa.Schema) -> Iterator[pa.Table]:
         yield pa.Table.from_pylist(rows, schema)
 
 
-def _card(definition: TaskDefinition, classes: dict[str, int]) -> str:
+def _card(definition: TaskDefinition, classes: dict[str, int], splits: list[str]) -> str:
     def plain(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", " ".join(text.split()))
 
@@ -149,7 +166,9 @@ def _card(definition: TaskDefinition, classes: dict[str, int]) -> str:
         "pretty_name": definition.name,
         "task_categories": ["image-classification"],
         "tags": ["art", "artbench"],
-        "configs": [{"config_name": "default", "data_files": [{"split": "train", "path": f"{SHARDS}/train-*"}]}],
+        "configs": [
+            {"config_name": "default", "data_files": [{"split": each, "path": f"{SHARDS}/{each}-*"} for each in splits]}
+        ],
     }
     sections = {
         "Terms": plain(definition.licence),
@@ -161,14 +180,19 @@ def _card(definition: TaskDefinition, classes: dict[str, int]) -> str:
             for label, images in classes.items()
         ),
     }
+    folds = (
+        "It is scored on the `test` split."
+        if definition.split == "given"
+        else f"All rows are in one split: artbench cuts five {definition.split} folds from `id`, and keeps each "
+        "`group` on one side of every fold."
+    )
     paragraphs = [
         # JSON values are valid YAML, and need no quoting rules of their own.
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
         f"# {plain(definition.name)}",
         plain(definition.description),
         f"{sum(classes.values()):,} images in {len(classes)} classes. Give this repo to artbench as `--task "
-        f"hf:org/repo`. All rows are in one split: artbench cuts five {definition.split} folds from `id`, and keeps "
-        f"each `group` on one side of every fold. `{TASK_FILE}` pins the rows.",
+        f"hf:org/repo`. {folds} `{TASK_FILE}` pins the rows.",
         *(f"## {title}\n\n{text}" for title, text in sections.items() if text),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"

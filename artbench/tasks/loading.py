@@ -12,12 +12,15 @@ from artbench.base.progress import say
 from artbench.base.row_store import RowStore
 from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, image_digests, pixel_store
 from artbench.images.sets import ImageSet
-from artbench.tasks.definition import Selection, official_task
-from artbench.tasks.grouping import group_identical
+from artbench.protocol.recipes import PRETRAINED_SIZE
+from artbench.tasks.definition import GroupBy, Selection, builtin_tasks, official_task
+from artbench.tasks.given_splits import TEST, with_split
+from artbench.tasks.grouping import group_identical, picture_names
 from artbench.tasks.samples import Listing, Sample, Task
 from artbench.tasks.sources import list_samples
 from artbench.tasks.splits import select
 from artbench.tasks.table import Table, require_enough
+from artbench.tasks.views import objects, suggested_views, views_warning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +34,20 @@ class TaskData:
     """Damaged images that are not in the table, with the reason."""
     truncated: list[str]
     """Damaged images that are in the table all the same, because its rows are fixed."""
+    pooled_splits: tuple[str, ...] = ()
+    views_by: GroupBy | None = None
 
     def pixels(self, size: int) -> RowStore:
         return cached_pixels(self.images, dict(zip(self.table.ids, self.digests, strict=True)), size)
+
+    @cached_property
+    def seen_test_images(self) -> int:
+        """Those whose group or identical image is also outside the test split. Only a given split can have any."""
+        if self.table.split != "given":
+            return 0
+        merged = group_identical(self.table.samples, dict(zip(self.table.ids, self.digests, strict=True)))
+        seen = {sample.group for sample in merged if sample.split != TEST}
+        return sum(sample.group in seen for sample in merged if sample.split == TEST)
 
     @cached_property
     def images_digest(self) -> str:
@@ -43,18 +57,22 @@ class TaskData:
 def list_task(task: Task) -> Listing:
     """The task's samples, checked as far as labels alone allow."""
     listing = chosen_samples(task)
-    require_enough(listing.samples)
+    require_enough(listing.samples, listing.split)
     return listing
 
 
 def chosen_samples(task: Task) -> Listing:
-    """The task's samples, though they may be too few for five folds."""
-    listing = list_samples(task)
-    selection = task.definition.selection
-    samples = select(_of_chosen_classes(listing.samples, selection), selection)
-    if pins := task.definition.pins:
-        _require_pinned_counts(task, samples, pins.classes)
-    return replace(listing, samples=samples)
+    """The task's samples and its split, though they may be too few for the folds."""
+    definition, listing = task.definition, list_samples(task)
+    samples, selection = listing.samples, definition.selection
+    if definition.group_by:
+        samples = group_identical(samples, objects(samples, definition.group_by))
+    views_by = None if definition.pins else suggested_views(samples)
+    listing = with_split(replace(listing, samples=_of_chosen_classes(samples, selection)), definition.split)
+    samples = select(listing.samples, selection)
+    if definition.pins:
+        _require_pinned_counts(task, samples, definition.pins.classes)
+    return replace(listing, samples=samples, views_by=views_by)
 
 
 def _of_chosen_classes(samples: Sequence[Sample], selection: Selection) -> list[Sample]:
@@ -73,7 +91,7 @@ def _of_chosen_classes(samples: Sequence[Sample], selection: Selection) -> list[
 def listed_table(task: Task, listing: Listing) -> Table:
     """The table from labels alone: final where rows are fixed, else before damaged and identical files are known."""
     definition = task.definition
-    table = Table(listing.samples, definition.split)
+    table = Table(listing.samples, listing.split)
     if definition.pins and definition.pins.table not in (None, table.digest):
         raise ArtbenchError(
             f"The ids, labels or groups of {definition.name} differ from the pinned ones, though the counts match.",
@@ -86,14 +104,18 @@ def listed_table(task: Task, listing: Listing) -> Table:
 def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None) -> TaskData:
     """Download, check and decode what the task needs, so that `pixel_store(size)` holds every row."""
     listing = listing or list_task(task)
+    if listing.views_by:
+        say(views_warning(listing.views_by))
     fixed_table = listed_table(task, listing) if task.definition.pins else None
-    images = listing.open_images()
+    images, near = listing.open_images(), task.groups_near_copies and not fixed_table and not _is_builtin(listing)
+    sizes = sorted({*sizes, PRETRAINED_SIZE}) if near else sizes
     digests, damaged = examine_images(images, [sample.id for sample in listing.samples], sizes)
     if fixed_table:
         _require_pixels(task, damaged)
     for sample_id, damage in damaged.items():
         say(f"{'Decoded as far as it goes' if fixed_table else 'Left out'}: {sample_id} ({damage.reason})")
-    table = fixed_table or _table_of_sound_images(task, listing.samples, digests, damaged)
+    sound = {sample_id: digest for sample_id, digest in digests.items() if sample_id not in damaged}
+    table = fixed_table or _table_of_sound_images(listing, picture_names(images, sound) if near else sound)
     return TaskData(
         task=task,
         table=table,
@@ -101,7 +123,25 @@ def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None) 
         digests=[digests[sample_id] for sample_id in table.ids],
         left_out={} if fixed_table else {sample_id: damage.reason for sample_id, damage in damaged.items()},
         truncated=list(damaged) if fixed_table else [],
+        pooled_splits=listing.pooled_splits,
+        views_by=listing.views_by,
     )
+
+
+def _is_builtin(listing: Listing) -> bool:
+    """A copy of a built-in task that has lost its pins keeps that task's groups all the same."""
+    counts = Counter(sample.label for sample in listing.samples)
+    if not any(task.pins and task.pins.classes == counts for task in builtin_tasks().values()):
+        return False
+    return official_task(listing.split, Table(listing.samples, listing.split).digest, counts) is not None
+
+
+def _table_of_sound_images(listing: Listing, pictures: Mapping[str, str]) -> Table:
+    sound = group_identical([sample for sample in listing.samples if sample.id in pictures], pictures)
+    require_enough(sound, listing.split, {sample.label for sample in listing.samples})
+    table = Table(sound, listing.split)
+    _require_no_lookalike(table)
+    return table
 
 
 def examine_images(
@@ -112,16 +152,6 @@ def examine_images(
     _require_room_for_pixels(set(digests.values()), sizes)
     damaged = {sample_id: Damage(reason, has_pixels=False) for sample_id, reason in unreadable.items()}
     return digests, dict(sorted((damaged | cache_pixels(images, digests, sizes)).items()))
-
-
-def _table_of_sound_images(
-    task: Task, samples: Sequence[Sample], digests: Mapping[str, str], damaged: Mapping[str, Damage]
-) -> Table:
-    sound = group_identical([sample for sample in samples if sample.id not in damaged], digests)
-    require_enough(sound, {sample.label for sample in samples})
-    table = Table(sound, task.definition.split)
-    _require_no_lookalike(table)
-    return table
 
 
 def _require_pinned_counts(task: Task, samples: Sequence[Sample], expected: Mapping[str, int]) -> None:

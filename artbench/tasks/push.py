@@ -9,6 +9,7 @@ from artbench.base.errors import ArtbenchError, some_of
 from artbench.fetch.hub import explain, parse_address, require_online
 from artbench.fetch.retries import httpx, status_of
 from artbench.tasks.definition import TASK_FILE
+from artbench.tasks.given_splits import SIDES
 
 CARD = "README.md"
 SHARDS = "data"
@@ -30,7 +31,11 @@ def push_export(folder: Path, files: Sequence[str], repo: str, public: bool) -> 
         present = api.list_repo_files(repo, repo_type="dataset")
         if TASK_FILE not in present and (others := [name for name in present if not name.startswith(".")]):
             raise ArtbenchError(f"hf:{repo} holds other files: {some_of(others)}.", f"Push to a new repo. {kept}")
-        stale = [name for name in present if name.startswith(f"{SHARDS}/train-") and name not in files]
+        stale = [
+            name
+            for name in present
+            if name.startswith(tuple(f"{SHARDS}/{side}-" for side in SIDES)) and name not in files
+        ]
         operations: list[huggingface_hub.CommitOperation] = [
             *(huggingface_hub.CommitOperationDelete(name) for name in stale),
             *(huggingface_hub.CommitOperationAdd(name, folder / name) for name in files),

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 from artbench.images.sets import ImageSet
-from artbench.tasks.definition import TaskDefinition
+from artbench.protocol.folds import DEFAULT_SPLIT, Split
+from artbench.tasks.definition import GroupBy, TaskDefinition
 
 Source = TypeVar("Source")
 
@@ -44,6 +45,8 @@ class Task:
     """The export or Hub data set that the data comes from."""
     dataset: Any = None
     """A `datasets.Dataset` that was given as the task."""
+    groups_near_copies: bool = True
+    """False in protocol 1."""
 
     def source(self, kind: type[Source]) -> Source:
         assert isinstance(self.definition.source, kind)
@@ -64,3 +67,8 @@ class Listing:
     samples: list[Sample]
     open_images: Callable[[], ImageSet]
     """Downloads the images if need be. Listing alone reads no more than the labels."""
+    split: Split = DEFAULT_SPLIT
+    pooled_splits: tuple[str, ...] = ()
+    """The data's own splits, if the folds ignore them."""
+    views_by: GroupBy | None = None
+    """What suggests that ungrouped images are views of one object."""

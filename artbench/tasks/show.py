@@ -1,10 +1,10 @@
 """`artbench task show`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from artbench.base.files import PathLike
-from artbench.protocol.folds import FOLDS, Split
+from artbench.protocol.folds import DEFAULT_SPLIT, Split
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.tasks.definition import official_task
 from artbench.tasks.loading import list_task, listed_table, load_task
@@ -50,15 +50,19 @@ class TaskOverview:
     """Still to be downloaded."""
 
 
-def show_task(task: TaskLike, *, data: PathLike | None = None) -> TaskOverview:
+def show_task(
+    task: TaskLike, *, data: PathLike | None = None, split: str | None = None, group_by: str | None = None
+) -> TaskOverview:
     """A task's classes, counts, folds, terms and download size. Downloads no images."""
     opened = open_task(task, data)
+    opened = replace(opened, definition=opened.definition.adjusted(split, group_by))
     definition, pins = opened.definition, opened.definition.pins
     basis, table, left_out = _look_at(opened)
     known = table or pins
     assert known
     classes, digest = (known.class_counts, known.digest) if isinstance(known, Table) else (known.classes, known.table)
-    builtin = official_task(definition.split, digest or "", classes)
+    used_split = table.split if table else definition.split or DEFAULT_SPLIT
+    builtin = official_task(used_split, digest or "", classes)
     return TaskOverview(
         name=definition.name,
         reference=opened.reference,
@@ -69,9 +73,9 @@ def show_task(task: TaskLike, *, data: PathLike | None = None) -> TaskOverview:
         counted_from=basis,
         fixed_rows=pins is not None,
         left_out=left_out,
-        split=definition.split,
+        split=used_split,
         groups=len(set(table.groups.tolist())) if table else None,
-        folds=[_sizes(table, fold) for fold in FOLDS] if table else [],
+        folds=[_sizes(table, fold) for fold in table.folds] if table else [],
         table_digest=digest,
         official_as=builtin.name if builtin and not definition.synthetic else None,
         licence=definition.licence,

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.protocol.folds import FOLDS, PARTS, Split, held_out_parts
+from artbench.protocol.folds import DEFAULT_SPLIT, PARTS, Split, folds_of, held_out_parts
+from artbench.tasks.given_splits import given_parts, require_usable_sides
 from artbench.tasks.samples import Sample
-from artbench.tasks.splits import cut_into_parts, in_hash_order, keep_fraction
+from artbench.tasks.splits import cut_into_parts, in_hash_order, keep_fraction, name_hash
 
 Rows = NDArray[np.int64]
 
@@ -40,12 +41,17 @@ class Table:
         self.ids = [sample.id for sample in self.samples]
         self.class_counts = dict(sorted(Counter(sample.label for sample in self.samples).items()))
         self.classes = list(self.class_counts)
-        parts = cut_into_parts(self.samples)
+        groups = sorted({sample.group for sample in self.samples}, key=name_hash)
         class_numbers = {label: number for number, label in enumerate(self.classes)}
-        group_numbers = {group: number for number, group in enumerate(parts)}
+        group_numbers = {group: number for number, group in enumerate(groups)}
         self.labels: Rows = np.array([class_numbers[sample.label] for sample in self.samples], np.int64)
         self.groups: Rows = np.array([group_numbers[sample.group] for sample in self.samples], np.int64)
-        self.parts: Rows = np.array([parts[sample.group] for sample in self.samples], np.int64)
+        self.folds = folds_of(split)
+        if split == "given":
+            self.parts: Rows = np.array(given_parts(self.samples), np.int64)
+        else:
+            parts = cut_into_parts(self.samples)
+            self.parts = np.array([parts[sample.group] for sample in self.samples], np.int64)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -61,7 +67,7 @@ class Table:
 
     @cached_property
     def test_rows_digest(self) -> str:
-        return rows_digest(self._row(row, fold) for fold in FOLDS for row in self.fold(fold).test.tolist())
+        return rows_digest(self._row(row, fold) for fold in self.folds for row in self.fold(fold).test.tolist())
 
     def _row(self, row: int, place: int) -> tuple[str, str, int, int]:
         return self.ids[row], self.samples[row].label, int(self.groups[row]), place
@@ -72,8 +78,8 @@ class Table:
         return rows[keep_fraction([self.samples[row].label for row in rows.tolist()], fraction)]
 
 
-def require_enough(samples: Sequence[Sample], classes: Iterable[str] = ()) -> None:
-    """Refuse samples that cannot be cut into five folds, or that lack one of `classes` altogether."""
+def require_enough(samples: Sequence[Sample], split: Split = DEFAULT_SPLIT, classes: Iterable[str] = ()) -> None:
+    """Refuse samples that do not fill the split's folds, or that lack one of `classes` altogether."""
     if repeated := [name for name, count in Counter(sample.id for sample in samples).items() if count > 1]:
         raise ArtbenchError(f"These samples are listed more than once: {some_of(repeated)}.", "Keep one of each.")
     groups = Counter(label for label, _ in {(sample.label, sample.group) for sample in samples})
@@ -83,7 +89,12 @@ def require_enough(samples: Sequence[Sample], classes: Iterable[str] = ()) -> No
             f"The task has images of {len(groups)} class(es), and needs at least two.",
             "Give each class its own folder of images, or its own label in the sheet.",
         )
-    counted = "Identical files, and images that share a group, count as one; damaged files do not count."
+    if split == "given" and all(groups.values()):
+        require_usable_sides(samples)
+        return
+    counted = (
+        "Identical and near-identical images, and those that share a group, count as one; damaged files do not count."
+    )
     if rare := [f"{label!r} ({count})" for label, count in sorted(groups.items()) if count < MIN_GROUPS_PER_CLASS]:
         raise ArtbenchError(
             f"Five folds need at least {MIN_GROUPS_PER_CLASS} images of each class, and these have fewer: "

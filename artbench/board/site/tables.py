@@ -10,10 +10,11 @@ from artbench.base.digests import digest_of
 from artbench.base.text import slug
 from artbench.board.comparison import comparison_key
 from artbench.board.site.rows import AnyRow, ReportedRow, ResultRow, reported_row
-from artbench.protocol.folds import FOLDS
+from artbench.protocol.folds import FOLDS, folds_of
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.regimes import REGIMES
 from artbench.results.published import SWEEPS, published_figures
+from artbench.results.schema import Result
 from artbench.scoring.pairs import tied_with_leader
 from artbench.tasks.definition import TaskDefinition, builtin_tasks
 
@@ -48,12 +49,13 @@ class Track(Generic[AnyRow]):
     regime: str
     tuned: bool = False
     protocol: int = PROTOCOL_VERSION
-    folds: tuple[int, ...] = FOLDS
+    folds: tuple[int, ...] = ()
+    """Empty unless its rows lack some."""
     tables: list[Table[AnyRow]]
 
     @property
     def title(self) -> str:
-        folds = "" if self.folds == FOLDS else f", fold {' + '.join(map(str, self.folds))}"
+        folds = f", fold {' + '.join(map(str, self.folds))}" if self.folds else ""
         protocol = "" if self.protocol == PROTOCOL_VERSION else f", protocol {self.protocol}"
         return REGIMES[self.regime].title + (", tuned rates" if self.tuned else "") + folds + protocol
 
@@ -151,15 +153,20 @@ def _tracks(entries: Sequence[ResultRow]) -> list[Track[ResultRow]]:
             regime=members[0].result.regime,
             tuned=members[0].result.recipe.tunes_lr,
             protocol=members[0].result.protocol_version,
-            folds=tuple(fold.fold for fold in members[0].result.folds),
+            folds=_some_folds(members[0].result),
             tables=[_table(rows) for rows in _by_fraction(members)],
         )
         for members in grouped(entries, track_of).values()
     ]
     return sorted(
         tracks,
-        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds), track.order),
+        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds or FOLDS), track.order),
     )
+
+
+def _some_folds(result: Result) -> tuple[int, ...]:
+    folds = tuple(fold.fold for fold in result.folds)
+    return () if folds == folds_of(result.data.split) else folds
 
 
 def _by_fraction(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:

@@ -8,17 +8,15 @@ from pathlib import Path
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_replaceable
 from artbench.base.progress import say
-from artbench.base.row_store import RowStore
 from artbench.base.text import slug
 from artbench.collection.audit.label_check import LabelCheck, check_labels
 from artbench.collection.pages import thumbnail, write_page
-from artbench.images.near_copies import linked_sets, near_copies
 from artbench.images.pixel_cache import cached_pixels
-from artbench.protocol.folds import FOLDS, held_out_parts
+from artbench.protocol.folds import held_out_parts
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
-from artbench.tasks.grouping import too_rare
+from artbench.tasks.grouping import picture_names, too_rare
 from artbench.tasks.loading import chosen_samples, examine_images, load_task
 from artbench.tasks.lookup import TaskLike
 from artbench.tasks.samples import Sample
@@ -97,7 +95,7 @@ def audit(
     digests, damaged = examine_images(images, [sample.id for sample in samples], sizes)
     sound = [sample for sample in samples if sample.id not in damaged]
     pixels = cached_pixels(images, digests, PRETRAINED_SIZE)
-    pictures = _pictures({sample.id: digests[sample.id] for sample in sound}, pixels)
+    pictures = picture_names(images, {sample.id: digests[sample.id] for sample in sound})
     table = why_no_folds = label_check = None
     try:
         table = load_task(plan.task, sizes, listing).table
@@ -111,7 +109,7 @@ def audit(
             why_no_label_check = error.cause
             say(f"Going on without the check of labels. {error.cause}")
     duplicates = _duplicates(sound, pictures, digests, table)
-    rare = too_rare(samples, {sample.id: digests[sample.id] for sample in sound})
+    rare = too_rare(samples, pictures)
     counts = Counter(sorted(sample.label for sample in samples))
     findings = Audit(
         task=name,
@@ -141,13 +139,6 @@ def _is_report(path: Path) -> bool:
         return REPORT_MARK in file.read(1000)
 
 
-def _pictures(digests: Mapping[str, str], pixels: RowStore) -> dict[str, str]:
-    """For each image, a name that it shares with its copies, exact or near."""
-    keys = sorted(set(digests.values()))
-    numbers = dict(zip(keys, linked_sets(len(keys), near_copies(pixels, keys)), strict=True))
-    return {sample_id: str(numbers[digest]) for sample_id, digest in digests.items()}
-
-
 def _duplicates(
     samples: Sequence[Sample], pictures: Mapping[str, str], digests: Mapping[str, str], table: Table | None
 ) -> list[Duplicates]:
@@ -155,7 +146,7 @@ def _duplicates(
     for sample in samples:
         copies[pictures[sample.id]].append(sample)
     parts = dict(zip(table.ids, table.parts.tolist(), strict=True)) if table else {}
-    tested_together = [set(held_out_parts(table.split, fold)[0]) for fold in FOLDS] if table else []
+    tested_together = [set(held_out_parts(table.split, fold)[0]) for fold in table.folds] if table else []
 
     def leaked(ids: Sequence[str]) -> list[str]:
         spread = {parts.get(sample_id) for sample_id in ids}

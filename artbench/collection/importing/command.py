@@ -23,11 +23,12 @@ from artbench.sheets.spelling import spelling_key
 from artbench.sheets.workbooks import Number
 from artbench.sheets.writing import csv_bytes, to_editable_cell
 from artbench.tasks.definition import SheetSource, TaskDefinition
-from artbench.tasks.grouping import group_identical, too_rare
+from artbench.tasks.grouping import group_identical, picture_names, too_rare
 from artbench.tasks.loading import examine_images
 from artbench.tasks.samples import Sample
 from artbench.tasks.sources.sheet import sample
 from artbench.tasks.table import MIN_GROUPS_PER_CLASS, require_enough
+from artbench.tasks.views import suggested_views, views_warning
 
 POOLED_LABEL = "Other"
 
@@ -55,6 +56,7 @@ def import_collection(
     label_column: str,
     out: PathLike,
     group_column: str | None = None,
+    split_column: str | None = None,
     several_values: str = "skip",
     separator: str | None = None,
     rare_classes: str = "skip",
@@ -66,13 +68,15 @@ def import_collection(
     folder, sheet, out = (Path(os.path.expanduser(path)) for path in (images, sheet, out))  # noqa: PTH111
     _check_options(out, several_values, rare_classes)
     way_to_folder = _relative(folder, out.parent)
-    columns = Columns(file_column, label_column, group_column)
-    rows = read_rows(sheet, [name for name in columns if name is not None], worksheet=worksheet, encoding=encoding)
+    columns = Columns(file_column, label_column, group_column, split_column or "split")
+    required = [name for name in (file_column, label_column, group_column, split_column) if name is not None]
+    rows = read_rows(sheet, required, [columns.split], worksheet=worksheet, encoding=encoding)
     files = find_images(folder)
     entries, omissions, notes = match_rows(rows, columns, files, several_values, separator)
     # Decoding now shows what is damaged, and leaves the pixels ready for the next command.
-    digests, damaged = examine_images(ImageFiles(folder, files), [entry.file for entry in entries], [PRETRAINED_SIZE])
-    sound = {file: digest for file, digest in digests.items() if file not in damaged}
+    photographs = ImageFiles(folder, files)
+    digests, damaged = examine_images(photographs, [entry.file for entry in entries], [PRETRAINED_SIZE])
+    sound = picture_names(photographs, {file: digest for file, digest in digests.items() if file not in damaged})
     omissions += [Omission("damaged", e.row, e.file, damaged[e.file].reason) for e in entries if e.file in damaged]
     if rare_classes == "pool":
         entries = _pooled(entries, sound, notes)
@@ -86,6 +90,8 @@ def import_collection(
     entries = [entry for entry in entries if entry.label not in rare]
     usable = group_identical([each for each in _samples(entries) if each.id in sound], sound)
     _require_runnable(usable, omissions)
+    if by := suggested_views(_samples(entries)):
+        notes.append(views_warning(by))
     classes = dict(Counter(sorted(each.label for each in usable)).most_common())
     if several_values != "keep" and not separator and (listlike := list(filter(LIST_SIGNS.search, classes))):
         notes.append(
@@ -122,7 +128,7 @@ def _check_options(out: Path, several_values: str, rare_classes: str) -> None:
 
 
 def _samples(entries: Sequence[LabelledFile]) -> list[Sample]:
-    return [sample(entry.file, entry.label, entry.group) for entry in entries]
+    return [sample(entry.file, entry.label, entry.group, entry.split) for entry in entries]
 
 
 def _pooled(entries: list[LabelledFile], sound: Mapping[str, str], notes: list[str]) -> list[LabelledFile]:
@@ -153,8 +159,9 @@ def _write_task(out: Path, images: str, sheet: Path, entries: Sequence[LabelledF
     labels = out.with_suffix(".labels.csv")
     source = SheetSource(images=images, sheet=_as_written(labels.name))
     definition = TaskDefinition(name=out.stem, source=source).model_dump(include={"format_version", "name", "source"})
+    header = ["file", "label", "group", *(["split"] if any(entry.split for entry in entries) else [])]
     contents = {
-        labels: csv_bytes(["file", "label", "group"], (entry[:3] for entry in entries), to_editable_cell),
+        labels: csv_bytes(header, (entry[: len(header)] for entry in entries), to_editable_cell),
         out: tomli_w.dumps(definition).encode(),
     }
     require_replaceable([path for path in contents if _holds_something_else(path, contents[path])], inputs=[sheet])

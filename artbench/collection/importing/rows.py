@@ -60,6 +60,7 @@ class LabelledFile(NamedTuple):
     file: str
     label: str
     group: str
+    split: str
     row: int
 
 
@@ -67,6 +68,7 @@ class Columns(NamedTuple):
     file: str
     label: str
     group: str | None
+    split: str
 
 
 class Matched(NamedTuple):
@@ -99,7 +101,9 @@ def match_rows(
             group = tidy(row.cells[columns.group]) if columns.group else ""
             # Photographs that share a row show one object.
             group = group or (tidy(row.cells[columns.file]) if names_in_row[row.number] > 1 else "")
-            entries.append(LabelledFile(match.files[0], chosen[cell], group, row.number))
+            entries.append(
+                LabelledFile(match.files[0], chosen[cell], group, tidy(row.cells[columns.split]), row.number)
+            )
     mentioned = {file for *_, match in named for file in match.files}
     omissions += [Omission("not_in_sheet", None, file) for file in files if file not in mentioned]
     labels, groups = usual_spellings(e.label for e in entries), usual_spellings(e.group for e in entries)
@@ -137,8 +141,9 @@ def _one_for_each_file(entries: Iterable[LabelledFile]) -> tuple[list[LabelledFi
     for file, same in sorted(by_file.items()):
         labels = sorted({entry.label for entry in same})
         groups = sorted({entry.group for entry in same if spelling_key(entry.group)})
-        if labels[1:] or groups[1:]:
-            detail = f"labelled {some_of(labels)}" if labels[1:] else f"in the groups {some_of(groups)}"
+        splits = sorted({spelling_key(entry.split) for entry in same})
+        if labels[1:] or groups[1:] or splits[1:]:
+            detail = f"labelled {some_of(labels)}" if labels[1:] else f"in {some_of(groups if groups[1:] else splits)}"
             omissions += [Omission("conflicting_rows", entry.row, file, detail) for entry in same]
         else:
             kept.append(same[0]._replace(group="".join(groups)))

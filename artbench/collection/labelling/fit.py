@@ -32,6 +32,7 @@ def fit(
     regime: str = "probe",
     optimizer: PathLike | None = None,
     data: PathLike | None = None,
+    group_by: str | None = None,
     device: str | None = None,
     seed: int = OFFICIAL_SEED,
     max_epochs: int | None = None,
@@ -44,7 +45,7 @@ def fit(
     """Learn a task's labels, and write one model file for `predict` and `explain`."""
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    plan = make_plan(RunOptions.of(**locals()))
+    plan = make_plan(RunOptions.of(**locals(), pool_splits=True))
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file

@@ -24,6 +24,7 @@ def recommend(
     minutes: float = 10.0,
     models: Locations | None = None,
     data: PathLike | None = None,
+    group_by: str | None = None,
     device: str | None = None,
 ) -> "Recommendation":
     """Try `models`, or else every pretrained one that is installed, in the `probe` regime while the time lasts."""
@@ -32,7 +33,8 @@ def recommend(
         raise ArtbenchError(f"--minutes cannot be {minutes}.", "Give a number above 0, such as 10.")
     names = listed(models) or [*FIRST_CHOICES, *(model.name for model in list_models() if model.weights)]
     plans = [
-        make_plan(RunOptions.of(task=task, model=name, regime="probe", data=data)) for name in dict.fromkeys(names)
+        make_plan(RunOptions.of(task=task, model=name, regime="probe", data=data, group_by=group_by, pool_splits=True))
+        for name in dict.fromkeys(names)
     ]
 
     # Only now, so that a mistake in the options is reported without the wait for torch.

@@ -156,7 +156,9 @@ class ModelSearch:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError
         rate, whole = images_per_second(plan.model.spec, plan.recipe, self._device), self._whole
-        per_image = model_seconds(plan, 1, rate) + (0 if self._data else 1 / DECODED_IMAGES_PER_SECOND)
+        per_image = model_seconds(plan, whole.split, len(whole.samples), rate) / len(whole.samples) + (
+            0 if self._data else 1 / DECODED_IMAGES_PER_SECOND
+        )
         if not self._data:
             share = FIRST_MODELS_SHARE * left / (per_image * len(whole.samples))
             self._listing = replace(whole, samples=sample_of(whole.samples, share))

@@ -104,7 +104,7 @@ class Cluster:
             batches = [
                 (job, folds)
                 for job in unwatched
-                for folds in chunks(self._unqueued(job), len(job.options.folds) if job.prepared.frozen else 1)
+                for folds in chunks(self._unqueued(job), len(job.folds) if job.prepared.frozen else 1)
             ]
             for array in chunks(batches, MAX_ARRAY_SIZE):
                 self._submit(array)

@@ -19,9 +19,9 @@ from artbench.base.parallel import chunks
 from artbench.images.finding import IMAGE_SUFFIXES
 from artbench.images.sets import ImageFiles
 from artbench.tasks.definition import TASK_FILE, DatasetSource
+from artbench.tasks.given_splits import side_of
 from artbench.tasks.samples import Listing, Repository, Sample, Task
 from artbench.tasks.sources.dataset_columns import ClassNames, Columns, choose_columns, choose_image_column
-from artbench.tasks.sources.folder import SPLIT_NAME
 from artbench.tasks.sources.parquet import (
     ROWS_AT_A_TIME,
     ParquetImages,
@@ -87,7 +87,7 @@ def _data_files(task: Task) -> list[str]:
 
 
 def _is_split(folder: str) -> bool:
-    return bool(SPLIT_NAME.fullmatch(folder.lower()))
+    return bool(side_of(folder))
 
 
 def _require_one_whole_subset(repository: Repository, shards: Sequence[str]) -> None:

@@ -19,7 +19,7 @@ def list_samples(task: Task) -> Listing:
     source = task.source(SheetSource)
     root = Path(task.data).expanduser() if task.data else task.folder / _path(source.images)
     files = find_images(root)
-    rows = read_rows(task.folder / _path(source.sheet), ("file", "label"), ("group",))
+    rows = read_rows(task.folder / _path(source.sheet), ("file", "label"), ("group", "split"))
     if unlabelled := [row.number for row in rows if not tidy(row.cells["label"])]:
         say(f"Passed over the rows of {source.sheet} that have no label: {some_of(unlabelled)}.")
     rows = [row for row in rows if tidy(row.cells["label"])]
@@ -32,6 +32,7 @@ def list_samples(task: Task) -> Listing:
                     match.files[0],
                     labels[from_editable_cell(row.cells["label"])],
                     from_editable_cell(row.cells["group"]),
+                    row.cells["split"],
                 )
             )
         else:
@@ -44,9 +45,9 @@ def list_samples(task: Task) -> Listing:
     return Listing(list(dict.fromkeys(samples)), lambda: ImageFiles(root, files))
 
 
-def sample(file: str, label: str, group: str) -> Sample:
+def sample(file: str, label: str, group: str, split: str) -> Sample:
     """The way in which a group is spelled has no bearing on the folds."""
-    return Sample(file, label, spelling_key(group) or file)
+    return Sample(file, label, spelling_key(group) or file, spelling_key(split))
 
 
 def _path(written: str) -> Path:

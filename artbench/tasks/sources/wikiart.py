@@ -1,4 +1,4 @@
-"""WikiArt by style. A sample's id is its row on the Hub, whether its image comes from there or from ArtGAN's folder."""
+"""WikiArt. A sample's id is its row on the Hub, whether its image comes from there or from ArtGAN's folder."""
 
 import re
 from collections.abc import Sequence
@@ -22,10 +22,18 @@ SHARD = re.compile(r"(?:.*/)?train-(\d{5})-of-\d{5}[^/]*\.parquet")
 def list_samples(task: Task) -> Listing:
     source = task.source(WikiArtSource)
     paintings = read_paintings(source, _own_folder(task), task.definition.licence)
+    kind = source.published or "style"
     samples = [
-        Sample(str(row), painting.style, getattr(painting, source.group_by)) for row, painting in enumerate(paintings)
+        Sample(
+            str(row),
+            getattr(painting, kind),
+            getattr(painting, source.group_by),
+            painting.splits[kind] if source.published else "",
+        )
+        for row, painting in enumerate(paintings)
+        if kind in painting.splits or not source.published
     ]
-    return Listing(samples, lambda: _open_images(task, paintings))
+    return Listing(samples, lambda: _open_images(task, paintings, samples))
 
 
 def download_bytes(task: Task) -> int:
@@ -45,7 +53,7 @@ def _own_folder(task: Task) -> Path | None:
     return path if path.is_dir() else path.parent
 
 
-def _open_images(task: Task, paintings: Sequence[Painting]) -> ImageSet:
+def _open_images(task: Task, paintings: Sequence[Painting], samples: Sequence[Sample]) -> ImageSet:
     if not task.data:
         return _from_shards(task, task.repository or open_hub(task.source(WikiArtSource).repo), paintings)
     path = Path(task.data).expanduser()
@@ -55,10 +63,10 @@ def _open_images(task: Task, paintings: Sequence[Painting]) -> ImageSet:
             return _from_shards(task, folder, paintings)
     members = open_members(path)
     selection, pins = task.definition.selection, task.definition.pins
-    # The styles that the task leaves out need not be there.
-    styles = {painting.style for painting in paintings}
-    used = {style for style in styles if not pins or selection.rename.get(style, style) in pins.classes}
-    wanted = [row for row, painting in enumerate(paintings) if painting.style in used]
+    # The paintings that the task leaves out need not be there.
+    wanted = [
+        int(each.id) for each in samples if not pins or selection.rename.get(each.label, each.label) in pins.classes
+    ]
     files = match_files(paintings, wanted, members.files)
     return RenamedImages(members, {str(row): name for row, name in files.items()})
 

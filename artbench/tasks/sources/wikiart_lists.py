@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -31,6 +31,8 @@ FRAGILE = re.compile(r"[^ -&(-~]+")
 class Painting(NamedTuple):
     path: str
     genre: str
+    splits: dict[str, str]
+    """For each pair of lists that has it (style, genre, artist), whether it is in `train` or in `val`."""
 
     @property
     def style(self) -> str:
@@ -68,12 +70,16 @@ def read_paintings(source: WikiArtSource, near: Path | None, terms: str) -> list
     files, downloads = list_downloads(source, near)
     download_all(downloads, terms)
     genres: dict[str, str] = {}
+    splits: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name, file in zip(source.lists, files, strict=True):
+        kind, _, split = PurePosixPath(name).stem.partition("_")
         for line in file.read_text("utf-8").split("\n"):
             path, _, number = line.partition(",")
             if path.endswith(".jpg") and path not in CORRUPT:
-                genres[path] = GENRES[int(number)] if name.startswith("Genre") else genres.get(path, NO_GENRE)
-    return [Painting(path, genre) for path, genre in genres.items()]
+                splits[path][kind] = split
+                if kind == "genre":
+                    genres[path] = GENRES[int(number)]
+    return [Painting(path, genres.get(path, NO_GENRE), listed) for path, listed in splits.items()]
 
 
 def match_files(paintings: Sequence[Painting], wanted: Collection[int], names: Collection[str]) -> dict[int, str]:
