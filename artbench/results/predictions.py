@@ -38,6 +38,11 @@ class Predictions:
     def predicted(self) -> Rows:
         return self.ranked[:, 0]
 
+    def fold_weights(self) -> NDArray[np.float64]:
+        """Each image's share in the mean over folds, which is the accuracy that a result reports."""
+        sizes = np.bincount(self.folds)
+        return 1 / (sizes[self.folds] * np.count_nonzero(sizes))
+
     def test_rows_digest(self) -> str:
         labels = [self.classes[label] for label in self.labels.tolist()]
         return rows_digest(zip(self.ids, labels, self.groups.tolist(), self.folds.tolist(), strict=True))

@@ -8,6 +8,7 @@ from artbench.protocol.folds import Split
 from artbench.protocol.recipes import Recipe
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Interval = tuple[float, float]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Regime = Literal["ots", "ft", "scratch", "probe"]
 
@@ -18,10 +19,13 @@ class Record(BaseModel):
 
 class Score(Record):
     mean: Share
+    """Over the folds. From protocol 2, balanced accuracy and macro F1 are of all the folds' test images together."""
     sd: float | None
     """The sample standard deviation over folds; None for a single fold."""
-    interval: tuple[Share, Share]
-    """95%, over the sampling of test images."""
+    interval: tuple[Share, Share] | None
+    """95%, over the sampling of test images; None where they cannot support one."""
+    no_interval: str | None = None
+    """Why there is none."""
     folds: list[Share]
 
 

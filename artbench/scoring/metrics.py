@@ -1,74 +1,53 @@
 """The one place where scores are computed, for `run` and `verify` alike."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from artbench.results.predictions import Predictions
-from artbench.results.schema import Metrics, Score
-from artbench.scoring.resampling import resampled_counts
-from artbench.tasks.table import Rows
+from artbench.results.schema import Interval, Metrics, Score
+from artbench.scoring.bootstrap import bootstrap_intervals
+from artbench.scoring.design import Floats
+from artbench.scoring.intervals import intervals
+from artbench.scoring.tallies import HITS, SCORES, SUPPORT, fold_scores, tally_cells
 
-Floats = NDArray[np.float64]
-
-SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "top3", "top5")
-# Every score follows from these tallies, kept for each fold and class.
-SUPPORT, PREDICTED, HITS, TOP3_HITS, TOP5_HITS = TALLIES = range(5)
+# A fold holds too few images of a rare class, or none, so a mean of these over folds would be biased.
+POOLED = ("balanced_accuracy", "macro_f1")
 
 
-def score(predictions: Predictions) -> Metrics:
-    images, cells, shape = _tally_cells(predictions)
-    cell_count = int(np.prod(shape))
-    counts = np.bincount(cells, minlength=cell_count).reshape(shape).astype(np.float64)
-    by_fold = _fold_scores(counts)
-    resampled = np.concatenate(
-        [
-            np.nanmean(_fold_scores(block.reshape(-1, *shape)), axis=-1)
-            for block in resampled_counts(predictions.groups, images, cells, cell_count)
-        ],
-        axis=1,
-    )
-    intervals = np.quantile(resampled, [0.025, 0.975], axis=1).T
+def score(predictions: Predictions, protocol: int = 2) -> Metrics:
+    _, cells, shape = tally_cells(predictions)
+    counts = np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape).astype(np.float64)
+    by_fold = dict(zip(SCORES, fold_scores(counts), strict=True))
+    means = {name: float(folds.mean()) for name, folds in by_fold.items()}
+    if protocol == 1:
+        ends: Mapping[str, Interval | str] = bootstrap_intervals(predictions)
+    else:
+        pooled = dict(zip(SCORES, fold_scores(counts.sum(axis=1, keepdims=True))[:, 0].tolist(), strict=True))
+        means |= {name: pooled[name] for name in POOLED}
+        ends = {name: _around(means[name], each) for name, each in intervals(predictions).items()}
     support, hits = counts[SUPPORT].sum(axis=0), counts[HITS].sum(axis=0)
     return Metrics(
-        **{name: _summary(by_fold[number], intervals[number]) for number, name in enumerate(SCORES)},
+        **{name: _summary(means[name], by_fold[name], ends[name]) for name in SCORES},
         majority_accuracy=np.mean(counts[SUPPORT][:, support.argmax()] / counts[SUPPORT].sum(axis=1)),
         per_class_recall={name: hits[n] / support[n] for n, name in enumerate(predictions.classes) if support[n]},
         confusion=_confusion(predictions),
     )
 
 
-def _tally_cells(predictions: Predictions) -> tuple[Rows, Rows, tuple[int, int, int]]:
-    """Pairs of an image and a flat cell of (tally, fold, class) that it counts towards."""
-    fold_numbers, folds = np.unique(predictions.folds, return_inverse=True)
-    shape = len(TALLIES), len(fold_numbers), len(predictions.classes)
-    found = predictions.ranked == predictions.labels[:, None]
-    everyone = np.ones(len(found), bool)
-    tallies, images = np.nonzero([everyone, everyone, found[:, 0], found[:, :3].any(axis=1), found.any(axis=1)])
-    classes = np.where(tallies == PREDICTED, predictions.predicted[images], predictions.labels[images])
-    return images, np.ravel_multi_index((tallies, folds[images], classes), shape), shape
+def _around(mean: float, interval: Interval | str) -> Interval | str:
+    """Within 0 and 1, and holding the mean, which rounding can leave just outside at either extreme."""
+    if isinstance(interval, str):
+        return interval
+    return max(min(interval[0], mean), 0), min(max(interval[1], mean), 1)
 
 
-def _fold_scores(counts: Floats) -> Floats:
-    """(..., tally, fold, class) to (score, ..., fold). A fold that a resample left empty gets NaN."""
-    support, predicted, hits, top3_hits, top5_hits = np.moveaxis(counts, -3, 0)
-    images, involved = support.sum(axis=-1), support + predicted
-    with np.errstate(invalid="ignore"):
-        return np.stack(
-            [
-                hits.sum(axis=-1) / images,
-                (hits / np.maximum(support, 1)).sum(axis=-1) / (support > 0).sum(axis=-1),
-                (2 * hits / np.maximum(involved, 1)).sum(axis=-1) / (involved > 0).sum(axis=-1),
-                top3_hits.sum(axis=-1) / images,
-                top5_hits.sum(axis=-1) / images,
-            ]
-        )
-
-
-def _summary(folds: Floats, interval: Floats) -> Score:
+def _summary(mean: float, folds: Floats, interval: Interval | str) -> Score:
     sd = folds.std(ddof=1) if len(folds) > 1 else None
-    return Score(mean=folds.mean(), sd=sd, interval=(interval[0], interval[1]), folds=folds.tolist())
+    if isinstance(interval, str):
+        return Score(mean=mean, sd=sd, interval=None, no_interval=interval, folds=folds.tolist())
+    return Score(mean=mean, sd=sd, interval=interval, folds=folds.tolist())
 
 
 def _confusion(predictions: Predictions) -> dict[str, dict[str, int]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -10,11 +10,17 @@ from numpy.typing import NDArray
 
 from artbench.base.errors import CheckFailed
 from artbench.results.predictions import Predictions
+from artbench.results.schema import Interval
 
 ERROR_RATE = 0.05
 """How often equal models may be told apart, over all the comparisons of one table."""
 MARGIN = 0.01
 """The least difference in accuracy that counts. The interval covers the test images, not the luck of training."""
+MIN_DISAGREEMENTS = 10
+"""With fewer images or groups on which the models differ, whole counts keep the interval far from its level."""
+MIN_CLASS_GROUPS = 50
+FEW_DISAGREEMENTS = "the two differ on too few test images or groups"
+SMALL_CLASS = "the class has too few test images or groups"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,37 +28,36 @@ class Difference:
     """The first model's accuracy minus the second's."""
 
     mean: float
-    interval: tuple[float, float]
-
-    @property
-    def decisive(self) -> bool:
-        low, high = self.interval
-        return (low > 0 or high < 0) and round(abs(self.mean), 9) >= MARGIN
+    interval: Interval | None
+    """95%, for this difference alone."""
+    no_interval: str | None
+    decisive: bool
+    """Whether the test, corrected for the number of comparisons, rejects zero, and the mean reaches `MARGIN`."""
 
 
 def paired_difference(first: Predictions, second: Predictions, comparisons: int = 1) -> Difference:
-    """The interval is widened so that `comparisons` of them hold together (Bonferroni)."""
-    return _difference(_gains(first, second), _weights(first), first.groups, comparisons)
+    """The test is stricter so that `comparisons` of them hold together (Bonferroni)."""
+    return _difference(_gains(first, second), first.fold_weights(), first.groups, comparisons)
 
 
 def class_differences(first: Predictions, second: Predictions) -> dict[str, Difference]:
-    """The difference in each tested class's recall, corrected for the number of classes."""
+    """The difference in each tested class's recall, with the test corrected for the number of classes."""
     gains = _gains(first, second)
     labels, starts = np.unique(np.sort(first.labels), return_index=True)
-    by_class = np.split(np.argsort(first.labels), starts[1:])
-    return {
-        first.classes[label]: _difference(
-            gains[rows], np.full(len(rows), 1 / len(rows)), first.groups[rows], len(labels)
-        )
-        for label, rows in zip(labels, by_class, strict=True)
-    }
+    differences = {}
+    for label, rows in zip(labels, np.split(np.argsort(first.labels), starts[1:]), strict=True):
+        difference = _difference(gains[rows], np.full(len(rows), 1 / len(rows)), first.groups[rows], len(labels))
+        if len(set(first.groups[rows].tolist())) < MIN_CLASS_GROUPS:
+            difference = replace(difference, interval=None, no_interval=SMALL_CLASS)
+        differences[first.classes[label]] = difference
+    return differences
 
 
 def tied_with_leader(predictions: Sequence[Predictions]) -> list[bool]:
     """For each model, whether the data cannot tell it from the one with the highest mean accuracy."""
     if not predictions:
         return []
-    leader = max(predictions, key=lambda each: round(float(_weights(each) @ _hits(each)), 12))
+    leader = max(predictions, key=lambda each: round(float(each.fold_weights() @ _hits(each)), 12))
     # The same images chose the leader, so any pair could have been the one that is compared.
     pairs = max(1, math.comb(len(predictions), 2))
     return [not paired_difference(leader, other, pairs).decisive for other in predictions]
@@ -68,24 +73,29 @@ def _difference(
     """
     _, numbered = np.unique(groups, return_inverse=True)
     s, w = np.bincount(numbered, gains * weights), np.bincount(numbered, weights)
-    mean, z_squared = float(s.sum()), NormalDist().inv_cdf(ERROR_RATE / 2 / comparisons) ** 2
-    a, b, c = 1 - z_squared * (w @ w), mean - z_squared * (s @ w), mean**2 - z_squared * (s @ s)
-    if a <= 0:  # too few groups to rule anything out
-        return Difference(mean=mean, interval=(-1.0, 1.0))
-    # One image more on each side, without which whole counts push the error rate a little over its level.
-    centre, reach = float(b / a), float(math.sqrt(max(b * b - a * c, 0)) / a) + 1 / len(gains)
-    return Difference(mean=mean, interval=(max(centre - reach, -1.0), min(centre + reach, 1.0)))
+    mean, squares = float(s.sum()), float(s @ s)
+    # Half an image more on each side, without which whole counts push the error rate a little over its level.
+    continuity = 0.5 / len(gains)
+    strict = -NormalDist().inv_cdf(ERROR_RATE / 2 / comparisons)
+    decisive = abs(mean) - continuity > strict * math.sqrt(squares) and round(abs(mean), 9) >= MARGIN
+    # Counted so that a few outsize groups weigh as few. This also keeps `a` above zero.
+    disagreements = np.abs(s).sum() ** 2 / squares if squares else 0
+    if round(min(disagreements, 1 / (w @ w)), 9) < MIN_DISAGREEMENTS:
+        return Difference(mean=mean, interval=None, no_interval=FEW_DISAGREEMENTS, decisive=decisive)
+    z_squared = NormalDist().inv_cdf(ERROR_RATE / 2) ** 2
+
+    def end(side: int) -> float:
+        total = mean + side * continuity
+        a, b, c = 1 - z_squared * (w @ w), total - z_squared * (s @ w), total**2 - z_squared * squares
+        return float((b + side * math.sqrt(max(b * b - a * c, 0))) / a)
+
+    interval = max(end(-1), -1.0), min(end(1), 1.0)
+    return Difference(mean=mean, interval=interval, no_interval=None, decisive=decisive)
 
 
 def _hits(predictions: Predictions) -> NDArray[np.int64]:
     hits: NDArray[np.int64] = (predictions.predicted == predictions.labels).astype(np.int64)
     return hits
-
-
-def _weights(predictions: Predictions) -> NDArray[np.float64]:
-    """Each image's share in the mean over folds, which is the accuracy that a result reports."""
-    sizes = np.bincount(predictions.folds)
-    return 1 / (sizes[predictions.folds] * np.count_nonzero(sizes))
 
 
 def _gains(first: Predictions, second: Predictions) -> NDArray[np.int64]:

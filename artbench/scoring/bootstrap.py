@@ -1,4 +1,4 @@
-"""The bootstrap over groups of test images. Its draws come from SHAKE, so they are the same with every NumPy."""
+"""Protocol 1's intervals, kept so that its results verify: a bootstrap over groups, with draws from SHAKE."""
 
 import hashlib
 from collections.abc import Iterator
@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from artbench.results.predictions import Predictions
+from artbench.results.schema import Interval
+from artbench.scoring.tallies import SCORES, fold_scores, tally_cells
 from artbench.tasks.table import Rows
 
 RESAMPLES = 1000
@@ -15,7 +18,15 @@ RESAMPLES = 1000
 BLOCK_NUMBERS = 4_000_000
 
 
-def resampled_counts(groups: Rows, images: Rows, cells: Rows, cell_count: int) -> Iterator[NDArray[np.float64]]:
+def bootstrap_intervals(predictions: Predictions) -> dict[str, Interval]:
+    images, cells, shape = tally_cells(predictions)
+    blocks = _resampled_counts(predictions.groups, images, cells, int(np.prod(shape)))
+    means = np.concatenate([np.nanmean(fold_scores(block.reshape(-1, *shape)), axis=-1) for block in blocks], axis=1)
+    ends = np.quantile(means, [0.025, 0.975], axis=1).T.tolist()
+    return {name: (low, high) for name, (low, high) in zip(SCORES, ends, strict=True)}
+
+
+def _resampled_counts(groups: Rows, images: Rows, cells: Rows, cell_count: int) -> Iterator[NDArray[np.float64]]:
     """Blocks of (resamples, cell_count) tallies, in which image `images[i]` counts once towards `cells[i]`."""
     _, numbered = np.unique(groups, return_inverse=True)
     group_count = int(numbered.max()) + 1
