@@ -18,6 +18,7 @@ from artbench.protocol.folds import FOLDS
 from artbench.results.predictions import RANKS, Predictions
 from artbench.scoring.metrics import SCORES, score
 from artbench.scoring.pairs import class_differences, paired_difference
+from artbench.scoring.shown import shown_metrics
 from artbench.tasks.loading import list_task, listed_table
 from artbench.tasks.lookup import open_task
 from artbench.tasks.samples import Sample
@@ -150,6 +151,9 @@ def coverage(case: Case, trials: int, protocol: int = 2) -> dict[str, Coverage]:
         for name in SCORES:
             seen[name].append((getattr(metrics, name).interval, truths[model][name]))
         if protocol == 1:
+            shown = shown_metrics(metrics, first, protocol)
+            for name in SCORES:
+                seen[f"{name}, as shown"].append((getattr(shown, name).interval, truths[model][name]))
             continue
         other = weaker if trial % 2 else model
         second = other.predict(0.6 * hardness + 0.8 * model.noise(chance), chance)
@@ -183,7 +187,7 @@ if __name__ == "__main__":
             continue
         print(title)
         for name, each in coverage(case, options.trials, options.protocol).items():
-            line = f"  {name:18} withheld {each.withheld:6.1%}"
+            line = f"  {name:28} withheld {each.withheld:6.1%}"
             if each.shown:
                 verdict = "met" if BAND[0] <= each.covered <= BAND[1] else "MISSED"
                 line += f"  covers {each.covered:6.1%} of {each.shown:6,}  width {100 * each.width:4.1f}  {verdict}"

@@ -1,6 +1,7 @@
 """95% intervals: Wilson's score interval, extended to groups and to means over classes. Nothing here is random."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,6 +12,7 @@ from artbench.results.schema import Interval
 from artbench.scoring.design import PRIOR, Design, Floats
 
 LEVEL = 0.95
+Z_SQUARED = NormalDist().inv_cdf((1 + LEVEL) / 2) ** 2
 # An interval is withheld by the table alone: a rule that looked at the answers would bias those that are left.
 MIN_GROUPS = 10
 MIN_DEGREES_OF_FREEDOM = 2.5
@@ -54,10 +56,12 @@ def _share(design: Design, right: Floats, weights: Floats) -> Interval | str:
     prior = PRIOR * squares / len(right)
     excess = design.variance(terms, correlation) - unrelated + prior * (assumed - 1)
     design_effect = max(1 + excess / (share * (1 - share) * squares + prior), 0.1)
-    k = _t_squared(design, stratum_weights, correlation) * design_effect * squares
+    t_squared = _t_squared(design, stratum_weights, correlation)
+    k = t_squared * design_effect * squares
     centre, reach = share + k / 2, math.sqrt(k * share * (1 - share) + k * k / 4)
     variance = share * (1 - share) * design_effect * squares
-    return _widened_at_extremes((centre - reach) / (1 + k), (centre + reach) / (1 + k), share, variance)
+    low, high = _skewed((centre - reach) / (1 + k), (centre + reach) / (1 + k), share, _lumpiness(assumed, correlation), t_squared)
+    return _widened_at_extremes(low, high, share, variance)
 
 
 def _class_means(design: Design, predictions: Predictions) -> dict[str, Interval | str]:
@@ -73,6 +77,7 @@ def _class_means(design: Design, predictions: Predictions) -> dict[str, Interval
         return {"balanced_accuracy": FEW_GROUPS, "macro_f1": FEW_GROUPS}
     correlation = design.correlation(right)
     effects = design.design_effects(correlation)
+    lumpiness = _lumpiness(np.average(effects, weights=members), correlation)
     t_squared = _t_squared(design, members / members.sum(), correlation)
 
     def interval(values: Floats, sizes: Floats, classes: int, variance: float, bias: float, affected: int) -> Interval:
@@ -86,9 +91,9 @@ def _class_means(design: Design, predictions: Predictions) -> dict[str, Interval
         # so the critical value falls (Imbens and Manski), here by half of what a known bias would allow.
         limit *= 1 - 0.15 * min(abs(bias) / math.sqrt(steadied), 1)
         mean = float(weights @ shares)
-        low = mean - max(bias, 0) - _reach(shares, weights, sizes, limit)
-        high = mean - min(bias, 0) + _reach(1 - shares, weights, sizes, limit)
-        return _widened_at_extremes(low, high, mean, variance)
+        down, up = _reach(shares, weights, sizes, limit), _reach(1 - shares, weights, sizes, limit)
+        low, high = _skewed(mean - down, mean + up, mean, lumpiness, t_squared)
+        return _widened_at_extremes(low - max(bias, 0), high - min(bias, 0), mean, variance)
 
     recall, classes = hits / np.maximum(support, 1), int(members.sum())
     variance = design.variance(design.residuals(right) / support[labels], correlation) / classes**2
@@ -125,6 +130,17 @@ def _reach(shares: Floats, weights: Floats, sizes: Floats, limit: float) -> floa
     while high * fall(high) < limit:
         high *= 8
     return fall(brentq(lambda multiplier: multiplier * fall(multiplier) - limit, 0, high))
+
+
+def _lumpiness(design_effect: float, correlation: float) -> float:
+    """How much more skewed a beta-binomial count is than a binomial one of the same variance, as a share of it."""
+    return float((1 - 1 / design_effect) * (1 - correlation) / (1 + correlation))
+
+
+def _skewed(low: float, high: float, estimate: float, lumpiness: float, t_squared: float) -> Interval:
+    """Mistakes that come in lumps of varying size add skew, so the interval's longer side grows in step."""
+    growth = (low + high - 2 * estimate) * lumpiness * Z_SQUARED / t_squared
+    return low + min(growth, 0), high + max(growth, 0)
 
 
 def _widened_at_extremes(low: float, high: float, estimate: float, variance: float) -> Interval:
