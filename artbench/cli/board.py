@@ -10,10 +10,10 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.text import percent
 from artbench.cli import options, site
 from artbench.cli.options import AsJson
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table, report
 
 if TYPE_CHECKING:
-    from artbench.board.comparison import Comparison
+    from artbench.board.comparison import ClassDifference, Comparison
     from artbench.board.reproduction import Reproduction
     from artbench.board.submission import Submission
     from artbench.board.verification import Verification
@@ -75,13 +75,7 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Run a result again and, if it agrees, add a signed statement to it."""
-    reproduction = report(
-        lambda: artbench.reproduce(
-            result, fold=fold, task=task, model=model, optimizer=optimizer, weights=weights, data=data, device=device
-        ),
-        _show_reproduction,
-        as_json,
-    )
+    reproduction = forward(artbench.reproduce, locals(), _show_reproduction)
     if not reproduction.agrees:
         raise Exit(1)
 
@@ -105,8 +99,9 @@ def show_key(
     report(lambda: artbench.show_key(name=name), lambda key: print(key.line), as_json)
 
 
-def _points(difference: float, interval: tuple[float, float]) -> tuple[str, str]:
-    return f"{100 * difference:+.1f}", " to ".join(f"{100 * end:+.1f}" for end in interval)
+def _points(gap: "Comparison | ClassDifference") -> tuple[str, str]:
+    ends = " to ".join(f"{100 * end:+.1f}" for end in gap.interval) if gap.interval else f"none: {gap.no_interval}"
+    return f"{100 * gap.difference:+.1f}", ends
 
 
 def _show_comparison(comparison: "Comparison") -> None:
@@ -117,21 +112,21 @@ def _show_comparison(comparison: "Comparison") -> None:
         ["", "A", "B"],
         [["model", *(side.model for side in sides)], *rows, ["accuracy", *(percent(side.accuracy) for side in sides)]],
     )
-    difference, interval = _points(comparison.difference, comparison.interval)
+    difference, interval = _points(comparison)
     print_line(f"A minus B: {difference} points (95% interval {interval}).")
     if comparison.better:
         print_line(f"{comparison.better.upper()} is better.", "bold")
     else:
         print_line(
-            f"A tie: better needs an interval clear of zero and a gap of {comparison.margin:.0%} or more.", "bold"
+            f"A tie: better needs a gap that is beyond chance, and of {comparison.margin:.0%} or more.", "bold"
         )
     differing = [each for each in comparison.classes if each.differs]
     print_line()
     print_line("Classes where they differ:" if differing else "No class differs beyond chance. The largest gaps:")
     print_table(
-        ["Class", "Recall of A", "Recall of B", "Points", "95% interval, all classes at once"],
+        ["Class", "Recall of A", "Recall of B", "Points", "95% interval, for this class alone"],
         [
-            [each.name, percent(each.recall_a), percent(each.recall_b), *_points(each.difference, each.interval)]
+            [each.name, percent(each.recall_a), percent(each.recall_b), *_points(each)]
             for each in differing or comparison.classes[:CLASSES_SHOWN]
         ],
     )

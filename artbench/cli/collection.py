@@ -10,7 +10,7 @@ import artbench
 from artbench.base.errors import some_of
 from artbench.base.text import duration, percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table, report
 
 if TYPE_CHECKING:
     from artbench.collection.audit.command import Audit
@@ -50,23 +50,7 @@ def import_collection(
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a folder of photographs and a catalogue export into a task."""
-    report(
-        lambda: artbench.import_collection(
-            images,
-            sheet,
-            file_column=file_column,
-            label_column=label_column,
-            out=out,
-            group_column=group_column,
-            several_values=several_values,
-            separator=separator,
-            rare_classes=rare_classes,
-            worksheet=worksheet,
-            encoding=encoding,
-        ),
-        show_imported,
-        as_json,
-    )
+    forward(artbench.import_collection, locals(), show_imported)
 
 
 @app.command()
@@ -151,15 +135,17 @@ def show_audit(found: "Audit") -> None:
 
 def show_recommendation(answer: "Recommendation") -> None:
     best, *others = answer.tried
-    low, high = map(percent, best.interval)
+    outlook = f"there is no telling how it will do on more, because {best.no_interval}"
+    if best.interval:
+        outlook = f"on more images like them, expect {' to '.join(map(percent, best.interval))}"
     print_line(f"Use {best.model} ({best.summary})." if others else f"Only {best.model} was tried.", "bold")
     print_line(
         f"It gave the right label to {percent(best.accuracy)} of {answer.images_used:,} images that it had not learned "
-        f"from; on more images like them, expect {low} to {high}. Always answering with the commonest class gets "
+        f"from; {outlook}. Always answering with the commonest class gets "
         f"{percent(answer.majority_accuracy)}. Counting rare classes as much as common ones, it gets "
         f"{percent(best.balanced_accuracy)}."
     )
-    if best.interval[0] <= answer.majority_accuracy:
+    if (best.interval[0] if best.interval else best.accuracy) <= answer.majority_accuracy:
         print_line(
             "That is not clearly better than guessing, so do not rely on it. These labels may not show in a photograph."
         )
@@ -185,7 +171,9 @@ def show_recommendation(answer: "Recommendation") -> None:
         ["Model", "Right", "Images a minute", "Licence", ""],
         [
             (each.model, percent(each.accuracy), f"{60 * each.images_per_second:,.0f}", each.licence, standing)
-            for each, standing in zip(answer.tried, ["best", *("ties" * each.tied for each in others)], strict=True)
+            for each, standing in zip(
+                answer.tried, ["best", *("ties" if each.tied else "" for each in others)], strict=True
+            )
         ],
     )
     print_line()

@@ -1,14 +1,14 @@
 """`artbench run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
 import artbench
 from artbench.base.text import byte_size, duration, percent
 from artbench.cli import options
-from artbench.cli.output import print_line, print_table, report
+from artbench.cli.output import forward, print_line, print_table
 
 if TYPE_CHECKING:
     from artbench.results.store import SavedResult
@@ -29,7 +29,7 @@ SCORE_NAMES = {
 def run(
     task: options.TaskOption,
     model: options.Model,
-    regime: Annotated[str, Option(help="ots (frozen), ft (fine-tuned), scratch or probe.")],
+    regime: options.Regime,
     optimizer: options.Optimizer = None,
     fraction: Annotated[float, Option(help="The share of training and validation images to keep.")] = 1.0,
     data: options.Data = None,
@@ -46,42 +46,33 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a model on a task over five folds, and write a signed result."""
-    show: Any = show_dry_run if dry_run else show_result
-    report(
-        lambda: artbench.run(
-            task,
-            model,
-            regime,
-            optimizer=optimizer,
-            fraction=fraction,
-            data=data,
-            out=out,
-            device=device,
-            seed=seed,
-            fold=fold,
-            max_epochs=max_epochs,
-            lr=lr,
-            batch_size=batch_size,
-            weights=weights,
-            tune_lr=tune_lr,
-            dry_run=dry_run,
-        ),
-        show,
-        as_json,
-    )
+    forward(artbench.run, locals(), _show)
+
+
+def _show(answer: "SavedResult | DryRun") -> None:
+    from artbench.results.store import SavedResult
+
+    if isinstance(answer, SavedResult):
+        show_result(answer)
+    else:
+        show_dry_run(answer)
 
 
 def show_result(result: "SavedResult") -> None:
+    from artbench.scoring.shown import shown_metrics  # brings SciPy, which `--help` does without
+
+    metrics = shown_metrics(result.metrics, result.predictions(), result.protocol_version)
     tested = sum(fold.test_images for fold in result.folds)
     print_line(f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images", "bold")
     rows: list[list[str | None]] = []
     for name, title in SCORE_NAMES.items():
-        score = getattr(result.metrics, name)
+        score = getattr(metrics, name)
         spread = "" if score.sd is None else f" ± {100 * score.sd:.1f}"
-        rows.append([title, percent(score.mean) + spread, " to ".join(map(percent, score.interval))])
+        interval = " to ".join(map(percent, score.interval)) if score.interval else f"none: {score.no_interval}"
+        rows.append([title, percent(score.mean) + spread, interval])
     rows.append(["Majority class", percent(result.metrics.majority_accuracy), ""])
     print_table(
-        ["", f"Mean ± SD of {len(result.folds)} folds" if result.folds[1:] else "One fold", "95% interval"], rows
+        ["", f"Score ± SD of {len(result.folds)} folds" if result.folds[1:] else "One fold", "95% interval"], rows
     )
     if capped := [str(fold.fold) for fold in result.folds if fold.hit_epoch_cap]:
         print_line(

@@ -19,7 +19,7 @@ class Design:
 
     def __init__(self, groups: Rows, labels: Rows, class_count: int) -> None:
         _, groups, self.group_sizes = np.unique(groups, return_inverse=True, return_counts=True)
-        pairs, _ = np.unique(groups * class_count + labels, return_counts=True)  # with counts it sorts, which is quicker
+        pairs, _ = np.unique(groups * class_count + labels, return_counts=True)  # quicker than without counts
         self.groups_per_class = np.bincount(pairs % class_count, minlength=class_count)
         own = self.groups_per_class > 1
         self.class_strata = np.where(own, np.cumsum(own) - 1, own.sum())

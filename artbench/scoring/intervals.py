@@ -18,6 +18,7 @@ MIN_GROUPS = 10
 MIN_DEGREES_OF_FREEDOM = 2.5
 TYPICAL_CORRELATION = 0.2
 
+# Results store these reasons and `verify` compares them, so their wording is part of the protocol.
 FEW_GROUPS = "too few test images or groups carry the score"
 RARE_CLASSES = "too many classes have under two test images or groups"
 FEW_CLASSES = "with so few classes the score is always 100%"
@@ -40,7 +41,7 @@ def intervals(predictions: Predictions) -> dict[str, Interval | str]:
 def _too_few_groups(design: Design, stratum_weights: Floats) -> bool:
     return (
         len(design.group_sizes) < MIN_GROUPS
-        or design.degrees_of_freedom(stratum_weights, TYPICAL_CORRELATION) < MIN_DEGREES_OF_FREEDOM
+        or round(design.degrees_of_freedom(stratum_weights, TYPICAL_CORRELATION), 9) < MIN_DEGREES_OF_FREEDOM
     )
 
 
@@ -144,7 +145,7 @@ def _skewed(low: float, high: float, estimate: float, lumpiness: float, t_square
 
 
 def _widened_at_extremes(low: float, high: float, estimate: float, variance: float) -> Interval:
-    """After one or two mistakes, or hits, a score interval stops short. Poisson's bound caps that side's misses at 7%."""
+    """After one or two mistakes or hits, a score interval stops short. Poisson's bound caps its misses at 7%."""
     if variance < 1e-20:
         return low, high
     distances = np.array([estimate, 1 - estimate])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 import artbench
 from artbench.base.digests import digest_of
 from artbench.scoring.metrics import score
-from artbench.scoring.pairs import ERROR_RATE, paired_difference, tied_with_leader
+from artbench.scoring.pairs import ERROR_RATE, FEW_DISAGREEMENTS, SMALL_CLASS, class_differences, paired_difference, tied_with_leader
 from board.forgery import forge, guesses, make_result, taking
 from support import REPOSITORY, cli
 
@@ -38,8 +38,17 @@ def test_single_images_give_mcnemars_test(wins, losses):
     rest = [0] * (500 - wins - losses)
     first, second = with_hits([1] * wins + [0] * losses + rest), with_hits([0] * wins + [1] * losses + rest)
     exact = binomtest(wins, wins + losses).pvalue
-    if not 0.04 < exact < 0.06:
+    mid_p = exact - binom.pmf(wins, wins + losses, 0.5)
+    if exact < 0.04 or mid_p > 0.06:
         assert paired_difference(first, second).decisive == (exact < 0.05)
+
+
+def test_a_difference_has_no_interval_with_few_disagreements_or_in_a_small_class():
+    first = with_hits([1] * 200)
+    assert paired_difference(first, with_hits([0] * 9 + [1] * 191)).no_interval == FEW_DISAGREEMENTS
+    assert paired_difference(first, with_hits([0] * 10 + [1] * 190)).interval == pytest.approx((0.018, 0.083), abs=1e-3)
+    [small] = class_differences(with_hits([1] * 49), with_hits([0] * 20 + [1] * 29)).values()
+    assert (small.interval, small.no_interval, small.decisive) == (None, SMALL_CLASS, True)
 
 
 def test_a_certain_gap_under_the_margin_is_a_tie():
@@ -61,6 +70,11 @@ def test_the_difference_is_that_of_the_scores_in_any_order_of_rows(seed, size):
     first, second = taking(guesses(seed), rows), taking(guesses(seed + 1, 0.7), rows[::-1])
     forward, backward = paired_difference(first, second), paired_difference(second, first)
     assert forward.mean == pytest.approx(score(first).accuracy.mean - score(second).accuracy.mean)
+    assert forward.decisive == backward.decisive
+    if forward.interval is None:
+        assert size < 100 and forward.no_interval == backward.no_interval == FEW_DISAGREEMENTS
+        return
+    assert forward.decisive == (forward.interval[0] * forward.interval[1] > 0 and abs(forward.mean) >= 0.01)
     assert -1 <= forward.interval[0] <= forward.mean + 1e-9 and forward.mean - 1e-9 <= forward.interval[1] <= 1
     assert forward.interval == pytest.approx((-backward.interval[1], -backward.interval[0]), abs=1e-6)
 
@@ -90,5 +104,6 @@ def test_compare_says_why_it_refuses(result, run_tiny, tmp_path):
     ]:
         with pytest.raises(artbench.ArtbenchError, match=reason):
             artbench.compare(*pair)
-    assert "A tie" in cli("compare", whole, whole).stdout
+    shown = cli("compare", whole, whole).stdout
+    assert "A tie" in shown and FEW_DISAGREEMENTS in shown
     assert json.loads(cli("compare", part, part, "--json").stdout)["difference"] == 0

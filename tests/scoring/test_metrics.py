@@ -29,12 +29,12 @@ def right_or_wrong(right, groups=None):
     return predictions_from(np.eye(2)[np.where(right, 0, 1)], rows * 0, rows * 5 // len(rows), groups)
 
 
-@given(st.integers(0, 10**6), st.integers(6, 12), st.integers(10, 120))
-def test_metrics_agree_with_scikit_learn(seed, classes, images):
+@given(st.integers(0, 10**6), st.integers(6, 12), st.integers(10, 120), st.sampled_from([1, 2]))
+def test_metrics_agree_with_scikit_learn(seed, classes, images, protocol):
     chance = np.random.default_rng(seed)
     labels, folds = chance.integers(classes, size=images), np.arange(images) % 5
     outputs = chance.normal(size=(images, classes)) + np.eye(classes)[labels]
-    ours = score(predictions_from(outputs, labels, folds))
+    ours = score(predictions_from(outputs, labels, folds), protocol)
     references = {
         "accuracy": lambda y, out: sklearn.accuracy_score(y, out.argmax(1)),
         "balanced_accuracy": lambda y, out: sklearn.balanced_accuracy_score(y, out.argmax(1)),
@@ -47,7 +47,9 @@ def test_metrics_agree_with_scikit_learn(seed, classes, images):
             expected = [reference(labels[folds == fold], outputs[folds == fold]) for fold in range(5)]
             got = getattr(ours, name)
             assert got.folds == pytest.approx(expected)
-            assert (got.mean, got.sd) == pytest.approx((np.mean(expected), np.std(expected, ddof=1)))
+            assert got.sd == pytest.approx(np.std(expected, ddof=1))
+            pooled = protocol == 2 and name in ("balanced_accuracy", "macro_f1")
+            assert got.mean == pytest.approx(reference(labels, outputs) if pooled else np.mean(expected))
         confusion = sklearn.confusion_matrix(labels, outputs.argmax(1), labels=range(classes))
     for true in set(labels):
         row = confusion[true]
@@ -58,16 +60,18 @@ def test_metrics_agree_with_scikit_learn(seed, classes, images):
     )
 
 
-def test_the_interval_has_the_binomial_width():
-    low, high = score(right_or_wrong(np.arange(2000) % 10 < 7)).accuracy.interval
+@pytest.mark.parametrize("protocol", [1, 2])
+def test_the_interval_has_the_binomial_width(protocol):
+    low, high = score(right_or_wrong(np.arange(2000) % 10 < 7), protocol).accuracy.interval
     half_width = 1.96 * np.sqrt(0.7 * 0.3 / 2000)
     assert (low, high) == pytest.approx((0.7 - half_width, 0.7 + half_width), abs=0.003)
 
 
-def test_the_interval_resamples_whole_groups():
+@pytest.mark.parametrize("protocol", [1, 2])
+def test_the_interval_counts_whole_groups(protocol):
     groups = np.arange(2000) // 16
     right = groups % 5 < 3
-    grouped, alone = (np.ptp(score(right_or_wrong(right, each)).accuracy.interval) for each in (groups, None))
+    grouped, alone = (np.ptp(score(right_or_wrong(right, each), protocol).accuracy.interval) for each in (groups, None))
     assert grouped / alone == pytest.approx(4, rel=0.2)
 
 

@@ -8,10 +8,13 @@ from typing import TypeVar
 from artbench.base.digests import content_digest
 from artbench.base.text import slug
 from artbench.board.verification import Checked
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, RECIPES
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
+from artbench.regimes import REGIMES
+from artbench.results.official import official_recipe
 from artbench.results.published import Published
-from artbench.results.schema import Result
+from artbench.results.schema import Metrics, RecipeRecord, Result
 from artbench.results.store import RESULT_FILE
+from artbench.scoring.shown import shown_metrics
 
 NO_PRETRAINING = "None"
 FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybrid": "Hybrid"}
@@ -29,8 +32,8 @@ class Row:
     pretraining: str
     fraction: float
     accuracy: float
-    spread: tuple[float, float]
-    """A result's 95% interval, or a paper's mean ± SD."""
+    spread: tuple[float, float] | None
+    """A result's 95% interval if it has one, or a paper's mean ± SD."""
     standard_error: float
     """Of the mean over folds; zero where there is none."""
     setup: Hashable
@@ -40,16 +43,18 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Reported(Row):
+class ReportedRow(Row):
     published: Published
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Entry(Row):
+class ResultRow(Row):
     name: str
     """Safe in a path, and the same wherever the result is kept."""
     result: Result
     checked: Checked
+    metrics: Metrics
+    """The result's, less the intervals that may not be shown."""
 
     @property
     def page(self) -> str:
@@ -67,28 +72,36 @@ class Entry(Row):
     @property
     def unusual_image_size(self) -> int | None:
         size = self.result.recipe.image_size
-        return None if size == RECIPES[self.result.regime].image_size else size
+        return None if size == REGIMES[self.result.regime].recipe(self.result.protocol_version).image_size else size
 
 
 AnyRow = TypeVar("AnyRow", bound=Row)
 
 
-def entries_of(passed: Iterable[Checked]) -> list[Entry]:
+def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
     """Oldest first, with copies of one result counted once."""
     most_reproduced_last = sorted(passed, key=lambda checked: (len(checked.reproduced_by), checked.reproduced_by))
     entries = {entry.name: entry for entry in map(_entry, most_reproduced_last)}
     return sorted(entries.values(), key=lambda entry: (entry.result.created, entry.name))
 
 
-def _entry(checked: Checked) -> Entry:
+def reasons_for_no_interval(rows: Iterable[ResultRow]) -> list[str]:
+    """For the two scores that tables show."""
+    scores = [score for row in rows for score in (row.metrics.accuracy, row.metrics.balanced_accuracy)]
+    return sorted({score.no_interval for score in scores if score.no_interval})
+
+
+def _entry(checked: Checked) -> ResultRow:
     result = checked.result
-    assert result is not None
-    weights, accuracy = result.model_details.weights, result.metrics.accuracy
+    assert result is not None and checked.predictions is not None
+    metrics = shown_metrics(result.metrics, checked.predictions, result.protocol_version)
+    weights, accuracy = result.model_details.weights, metrics.accuracy
     digest = content_digest(checked.path / RESULT_FILE)
-    return Entry(
+    return ResultRow(
         name="_".join([slug(result.task), slug(result.model), result.regime, digest[:16]]),
         result=result,
         checked=checked,
+        metrics=metrics,
         model=result.model,
         optimizer=result.optimizer,
         family=FAMILY_NAMES.get(result.model_details.family, result.model_details.family),
@@ -102,9 +115,9 @@ def _entry(checked: Checked) -> Entry:
     )
 
 
-def reported_row(published: Published) -> Reported:
+def reported_row(published: Published) -> ReportedRow:
     sd = published.accuracy_sd or 0
-    return Reported(
+    return ReportedRow(
         published=published,
         model=published.model,
         optimizer=published.optimizer,
@@ -129,7 +142,7 @@ def _setup(result: Result) -> Hashable:
 
 
 def _label(result: Result) -> str:
-    recipe, usual = result.recipe, RECIPES[result.regime]
+    recipe, usual = result.recipe, RecipeRecord.of(official_recipe(result))
     optimizer, weights = result.optimizer_details, result.model_details.weights
     parts = [
         result.model,
