@@ -1,4 +1,4 @@
-"""How often each interval covers the truth: python benchmarks/interval_coverage.py [--protocol 1] [--trials N] [CASE...]
+"""The coverage of each interval: python benchmarks/interval_coverage.py [--protocol 1] [--trials N] [CASE...]
 
 The built-in tables need their label files in ARTBENCH_TEST_DATA (rijks/, wikiart-lists/, usda-watercolors/).
 """

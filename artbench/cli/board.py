@@ -117,9 +117,7 @@ def _show_comparison(comparison: "Comparison") -> None:
     if comparison.better:
         print_line(f"{comparison.better.upper()} is better.", "bold")
     else:
-        print_line(
-            f"A tie: better needs a gap that is beyond chance, and of {comparison.margin:.0%} or more.", "bold"
-        )
+        print_line(f"A tie: better needs a gap that is beyond chance, and of {comparison.margin:.0%} or more.", "bold")
     differing = [each for each in comparison.classes if each.differs]
     print_line()
     print_line("Classes where they differ:" if differing else "No class differs beyond chance. The largest gaps:")

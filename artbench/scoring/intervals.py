@@ -61,7 +61,9 @@ def _share(design: Design, right: Floats, weights: Floats) -> Interval | str:
     k = t_squared * design_effect * squares
     centre, reach = share + k / 2, math.sqrt(k * share * (1 - share) + k * k / 4)
     variance = share * (1 - share) * design_effect * squares
-    low, high = _skewed((centre - reach) / (1 + k), (centre + reach) / (1 + k), share, _lumpiness(assumed, correlation), t_squared)
+    low, high = _skewed(
+        (centre - reach) / (1 + k), (centre + reach) / (1 + k), share, _lumpiness(assumed, correlation), t_squared
+    )
     return _widened_at_extremes(low, high, share, variance)
 
 

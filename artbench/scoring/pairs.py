@@ -18,7 +18,7 @@ MARGIN = 0.01
 """The least difference in accuracy that counts. The interval covers the test images, not the luck of training."""
 MIN_DISAGREEMENTS = 10
 """With fewer images or groups on which the models differ, whole counts keep the interval far from its level."""
-MIN_CLASS_GROUPS = 50
+MIN_CLASS_GROUPS = 100
 FEW_DISAGREEMENTS = "the two differ on too few test images or groups"
 SMALL_CLASS = "the class has too few test images or groups"
 

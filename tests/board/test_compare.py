@@ -11,7 +11,14 @@ from scipy.stats import binom, binomtest
 import artbench
 from artbench.base.digests import digest_of
 from artbench.scoring.metrics import score
-from artbench.scoring.pairs import ERROR_RATE, FEW_DISAGREEMENTS, SMALL_CLASS, class_differences, paired_difference, tied_with_leader
+from artbench.scoring.pairs import (
+    ERROR_RATE,
+    FEW_DISAGREEMENTS,
+    SMALL_CLASS,
+    class_differences,
+    paired_difference,
+    tied_with_leader,
+)
 from board.forgery import forge, guesses, make_result, taking
 from support import REPOSITORY, cli
 
@@ -46,8 +53,8 @@ def test_single_images_give_mcnemars_test(wins, losses):
 def test_a_difference_has_no_interval_with_few_disagreements_or_in_a_small_class():
     first = with_hits([1] * 200)
     assert paired_difference(first, with_hits([0] * 9 + [1] * 191)).no_interval == FEW_DISAGREEMENTS
-    assert paired_difference(first, with_hits([0] * 10 + [1] * 190)).interval == pytest.approx((0.018, 0.083), abs=1e-3)
-    [small] = class_differences(with_hits([1] * 49), with_hits([0] * 20 + [1] * 29)).values()
+    assert paired_difference(first, with_hits([0] * 10 + [1] * 190)).interval == pytest.approx((0.0169, 0.0831), abs=2e-4)
+    [small] = class_differences(with_hits([1] * 99), with_hits([0] * 20 + [1] * 79)).values()
     assert (small.interval, small.no_interval, small.decisive) == (None, SMALL_CLASS, True)
 
 

@@ -46,7 +46,10 @@ def test_made_up_predictions_verify_but_do_not_reproduce(run_tiny, pictures):
     perfect = replace(honest, ranked=(honest.labels[:, None] + [0, 1, 2]) % 3)
     packed = pack_predictions(perfect)
     (result.path / "predictions.csv.gz").write_bytes(packed)
-    forge(result.path, {"predictions_digest": content_digest(packed), "metrics": score(perfect, result.protocol_version).model_dump()})
+    forge(
+        result.path,
+        {"predictions_digest": content_digest(packed), "metrics": score(perfect, result.protocol_version).model_dump()},
+    )
     assert artbench.verify(result.path).ok
     done = cli("reproduce", result.path, "--task", pictures, "--model", TINY, "--device", "cpu", "--json", exit_code=1)
     report = json.loads(done.stdout)

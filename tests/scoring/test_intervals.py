@@ -97,7 +97,9 @@ def test_the_intervals_of_stored_results_stay_as_they_are():
     rows = np.arange(600)
     metrics = score(answers(np.sqrt(rows).astype(int) % 7, (rows * rows % 11 < 5) | (rows % 90 < 30), rows // 6))
     assert [*metrics.accuracy.interval, *metrics.balanced_accuracy.interval, *metrics.macro_f1.interval] == (
-        pytest.approx([0.72333217488, 0.80139384584, 0.72032608286, 0.79841796499, 0.71996257364, 0.7988891354], abs=1e-10)
+        pytest.approx(
+            [0.72333217488, 0.80139384584, 0.72032608286, 0.79841796499, 0.71996257364, 0.7988891354], abs=1e-10
+        )
     )
 
 

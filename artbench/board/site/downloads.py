@@ -107,7 +107,9 @@ def _latex_tables(board: TaskBoard) -> Iterator[str]:
     for track in board.tracks:
         for table in track.tables:
             notes = r"Score $\pm$ SD over folds, with the 95\% interval. $\approx$: tied with the leader."
-            notes += "".join(f" Where there is no interval, {reason}." for reason in reasons_for_no_interval(table.rows))
+            notes += "".join(
+                f" Where there is no interval, {reason}." for reason in reasons_for_no_interval(table.rows)
+            )
             yield _latex_table(board, track, table.fraction, notes, [_latex_row(row, table) for row in table.rows])
     for paper in board.reported:
         for rows in paper.tables:
