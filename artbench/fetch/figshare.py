@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -11,7 +12,8 @@ from artbench.base.errors import ArtbenchError, invalid_fields, some_of
 from artbench.base.files import write_atomically
 from artbench.base.home import downloads_folder
 from artbench.base.text import slug
-from artbench.fetch.http import WEB, Checksum, Download, download_all, with_retries
+from artbench.fetch.http import Checksum, Download, download_all, explain, get
+from artbench.fetch.retries import first_byte_of, with_retries
 
 OWN_COPY = "Download the files from the article's page yourself, and give their folder with --data."
 
@@ -46,13 +48,14 @@ class Article:
 
     def fetch(self, pattern: re.Pattern[str], terms: str) -> Path:
         if self.missing_bytes([pattern]) != 0:
-            write_atomically(self._stored_listing, with_retries(self._ask, WEB, self._url))
+            write_atomically(self._stored_listing, with_retries(self._ask, partial(explain, self._url)))
         download = self._download(self._stored_listing.read_bytes(), pattern)
         download_all([download], terms)
         return download.target
 
     def _ask(self) -> bytes:
-        with WEB.get(self._url, {}) as response:
+        with get(self._url) as response:
+            first_byte_of(response)
             return response.read()
 
     def _download(self, listing: bytes, pattern: re.Pattern[str]) -> Download:

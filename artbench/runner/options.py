@@ -3,13 +3,14 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.base.files import PathLike
+from artbench.plugins.weights import OwnWeights
 from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import OFFICIAL_SEED, PROTOCOL_VERSION
 from artbench.regimes import REGIMES
@@ -31,14 +32,15 @@ class RunOptions:
     max_epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
-    weights: Path | None = None
+    weights: OwnWeights | None = None
     tune_lr: bool = False
     protocol: int = PROTOCOL_VERSION
     """An earlier one only in order to reproduce a result."""
 
     @classmethod
-    def of(cls, **given: Any) -> "RunOptions":
-        """From a function's arguments, where paths are objects and numbers may be NumPy's. None means the default."""
+    def of(cls, **arguments: Any) -> "RunOptions":
+        """The options among a function's arguments, where paths are objects and numbers may be NumPy's."""
+        given = {field.name: arguments.get(field.name) for field in fields(cls)}
         return cls(**{name: _plain(name, value) for name, value in given.items() if value is not None})
 
     @property
@@ -49,10 +51,6 @@ class RunOptions:
     def check(self) -> None:
         if self.regime not in REGIMES:
             raise unknown_name("regime", self.regime, REGIMES, f"The regimes are {', '.join(REGIMES)}.")
-        self._check_ranges()
-        self._check_combinations()
-
-    def _check_ranges(self) -> None:
         epochs, batch_size, lr = self.max_epochs, self.batch_size, self.lr
         for flag, value, valid, wanted in [
             ("--fraction", self.fraction, 0 < self.fraction <= 1, "a number above 0 and at most 1, such as 0.1"),
@@ -63,11 +61,9 @@ class RunOptions:
         ]:
             if not valid:
                 raise ArtbenchError(f"{flag} cannot be {value}.", f"Give {wanted}.")
-
-    def _check_combinations(self) -> None:
         regime = REGIMES[self.regime]
-        if self.weights and not self.weights.is_file():
-            raise ArtbenchError(f"There is no file {self.weights}.", "Check the path given as --weights.")
+        if self.weights and not self.weights.file.is_file():
+            raise ArtbenchError(f"There is no file {self.weights.file}.", "Check the path given as --weights.")
         if self.weights and not regime.recipe().pretrained:
             raise ArtbenchError(
                 f"{regime.name} starts from random weights.", "Leave out --weights, or use --regime ft."
@@ -86,7 +82,7 @@ def _plain(name: str, value: Any) -> Any:
         case "model" | "optimizer":
             return os.fspath(value)
         case "weights":
-            return Path(value).expanduser()
+            return OwnWeights.of(Path(value).expanduser())
         case "fraction" | "lr":
             return float(str(value))  # a float32 would turn 0.1 into 0.10000000149
         case "seed" | "max_epochs" | "batch_size":

@@ -6,22 +6,21 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import asyncssh
 
 from artbench.base.digests import content_digest
-from artbench.base.folders import portable_name
 from artbench.plugins.registry import Plugin
 from artbench.results import schema
 from artbench.results.official import unofficial_reasons
 from artbench.results.predictions import pack_predictions
 from artbench.results.signing import public_key_line
-from artbench.results.store import SavedResult, save_result
-from artbench.runner.cross_validation import FoldOutcome, predictions_of
+from artbench.results.store import signed_files
+from artbench.runner.cross_validation import predictions_of
 from artbench.runner.job import Job
 from artbench.runner.plan import Plan
+from artbench.runner.workspace import FoldOutcome
 from artbench.scoring.metrics import score
 from artbench.training.identity import Identity
 
@@ -29,7 +28,7 @@ RECORDED_PACKAGES = ("artbench", "torch", "torchvision", "timm", "numpy", "sciki
 WEIGHTS_FACTS = ("source", "revision", "licence", "trained_on")
 
 
-def write_result(job: Job, outcomes: Sequence[FoldOutcome], folder: Path, key: asyncssh.SSHKey) -> SavedResult:
+def result_files(job: Job, outcomes: Sequence[FoldOutcome], key: asyncssh.SSHKey) -> dict[str, bytes]:
     predictions, folds = predictions_of(job.data.table, outcomes), [outcome.record for outcome in outcomes]
     packed = pack_predictions(predictions)
     versions = {package: importlib.metadata.version(package) for package in RECORDED_PACKAGES}
@@ -52,8 +51,7 @@ def write_result(job: Job, outcomes: Sequence[FoldOutcome], folder: Path, key: a
         folds=folds,
     )
     reasons = unofficial_reasons(draft)
-    result = draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons})
-    return save_result(folder, result, packed, key)
+    return signed_files(draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons}), packed, key)
 
 
 def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
@@ -82,7 +80,7 @@ def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
 def _weights_record(plan: Plan, digest: str | None) -> schema.WeightsRecord | None:
     own_file, declared = plan.options.weights, plan.model.spec.weights
     if digest and own_file:
-        facts: dict[str, Any] = dict.fromkeys(WEIGHTS_FACTS) | {"source": portable_name(own_file.name)}
+        facts: dict[str, Any] = dict.fromkeys(WEIGHTS_FACTS) | {"source": own_file.public_name}
     elif digest and declared:
         facts = {name: getattr(declared, name) for name in WEIGHTS_FACTS}
     else:

@@ -10,13 +10,12 @@ from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.home import cache_folder, free_space, require_free_space
 from artbench.base.progress import say
 from artbench.base.row_store import RowStore
-from artbench.images.digests import image_digests
-from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, pixel_store
+from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, image_digests, pixel_store
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import Selection, official_task
 from artbench.tasks.grouping import group_identical
 from artbench.tasks.samples import Listing, Sample, Task
-from artbench.tasks.sources import source_of
+from artbench.tasks.sources import list_samples
 from artbench.tasks.splits import select
 from artbench.tasks.table import Table, require_enough
 
@@ -50,7 +49,7 @@ def list_task(task: Task) -> Listing:
 
 def chosen_samples(task: Task) -> Listing:
     """The task's samples, though they may be too few for five folds."""
-    listing = source_of(task).list_samples(task)
+    listing = list_samples(task)
     selection = task.definition.selection
     samples = select(_of_chosen_classes(listing.samples, selection), selection)
     if pins := task.definition.pins:
@@ -59,7 +58,7 @@ def chosen_samples(task: Task) -> Listing:
 
 
 def _of_chosen_classes(samples: Sequence[Sample], selection: Selection) -> list[Sample]:
-    renamed = [Sample(name, selection.rename.get(label, label), group) for name, label, group in samples]
+    renamed = [sample._replace(label=selection.rename.get(sample.label, sample.label)) for sample in samples]
     if selection.only_classes is None:
         return renamed
     chosen = set(selection.only_classes)
@@ -142,7 +141,8 @@ def _require_pixels(task: Task, damaged: Mapping[str, Damage]) -> None:
     if lost := [f"{sample_id} ({damage.reason})" for sample_id, damage in damaged.items() if not damage.has_pixels]:
         raise ArtbenchError(
             f"The rows of {task.definition.name} are fixed, but these samples give no pixels: {some_of(lost)}.",
-            "Restore their files from the source. If artbench downloaded them, run `artbench cache clear --downloads`.",
+            "Restore their files from the source. For a download that is not from the Hub, run "
+            "`artbench cache clear --downloads`.",
         )
 
 

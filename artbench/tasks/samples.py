@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 from artbench.images.sets import ImageSet
 from artbench.tasks.definition import TaskDefinition
+
+Source = TypeVar("Source")
 
 
 class Repository(Protocol):
@@ -43,12 +45,18 @@ class Task:
     dataset: Any = None
     """A `datasets.Dataset` that was given as the task."""
 
+    def source(self, kind: type[Source]) -> Source:
+        assert isinstance(self.definition.source, kind)
+        return self.definition.source
+
 
 class Sample(NamedTuple):
     id: str
     label: str
     group: str
     """Samples of one group stay on one side of every fold. One that stands alone has its id here."""
+    split: str = ""
+    """The data's own name for the split that it is in, such as "train", if the data comes with splits."""
 
 
 @dataclass(frozen=True)

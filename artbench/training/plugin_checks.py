@@ -13,18 +13,16 @@ import torch
 from torch import Tensor, nn
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.progress import progress
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import OptimizerSpec
 from artbench.protocol.recipes import Recipe, TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
-from artbench.training.fitting import FitContext, FoldData, History
+from artbench.training.fitting import FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder
-from artbench.training.saved_classifier import encoder_arrays, restore_backbone
 
 if TYPE_CHECKING:
     from artbench.regimes.regime import Regime
@@ -32,11 +30,6 @@ if TYPE_CHECKING:
 CLASSES = 2
 # A share of the features' size. Rounding stays far below it.
 TOLERANCE = 1e-3
-
-
-def _encoder(builder: ModelBuilder, seed: int = 0) -> nn.Module:
-    with CPU.seeded(seed):
-        return builder.build().encoder.eval()
 
 
 def _close(first: Tensor, second: Tensor) -> bool:
@@ -51,7 +44,7 @@ def _differing(first: nn.Module, second: nn.Module) -> list[str]:
 
 def reads_checkpoint(builder: ModelBuilder) -> bool:
     """Whatever format a model's checkpoints have, one that reads them cannot be built from an empty file."""
-    with tempfile.TemporaryDirectory() as folder, CPU.seeded(0):
+    with tempfile.TemporaryDirectory() as folder:
         empty = Path(folder, "empty.safetensors")
         empty.touch()
         try:
@@ -61,14 +54,23 @@ def reads_checkpoint(builder: ModelBuilder) -> bool:
     return False
 
 
+def reads_checkpoint_key(builder: ModelBuilder) -> bool:
+    """A model that takes the network by its key cannot be built with a key that no file has."""
+    try:
+        replace(builder, request=replace(builder.request, checkpoint_key="no such network")).build()
+    except ArtbenchError:
+        return True
+    return False
+
+
 def check_weights(builder: ModelBuilder) -> str | None:
-    first, second = _encoder(builder), _encoder(builder, seed=1)
+    first, second = builder.build().encoder, builder.build(seed=1).encoder
     if random := _differing(first, second):
         raise ArtbenchError(
             f"Two pretrained builds differ in {some_of(random, 3)}, so these are random.",
             "When request.pretrained is true, load every tensor of the encoder, and drop the layers that have none.",
         )
-    fresh = _encoder(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), seed=2)
+    fresh = ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False).build(seed=2).encoder
     if any(parameter.ndim > 1 for parameter in first.parameters()) and not _differing(first, fresh):
         raise ArtbenchError(
             "It has the pretrained weights even when request.pretrained is false, as it is in scratch.",
@@ -97,7 +99,7 @@ def check_shapes(builder: ModelBuilder) -> None:
 
 @torch.no_grad()
 def check_batch_independence(builder: ModelBuilder) -> None:
-    encoder, inputs = _encoder(builder), builder.sample_inputs()
+    encoder, inputs = builder.build().encoder.eval(), builder.sample_inputs()
     with blamed_on_spec(builder.spec, "fails on a batch of three"):
         features, again = encoder(inputs).clone(), encoder(inputs).clone()
         among_others = encoder(torch.cat([inputs[1:] + 2, inputs[1:] / 4, inputs[:1]]))[-1]
@@ -115,7 +117,7 @@ def check_batch_independence(builder: ModelBuilder) -> None:
 
 
 def check_gradients(builder: ModelBuilder) -> str | None:
-    encoder = _encoder(builder).train()
+    encoder = builder.build().encoder.train()
     sizes = {name: parameter.numel() for name, parameter in encoder.named_parameters()}
     if not sizes:
         return "The encoder has no parameters, so only the head learns."
@@ -144,16 +146,6 @@ def check_gradients(builder: ModelBuilder) -> str | None:
     return f"Never trained: {some_of(idle, 3)}." if idle else None
 
 
-def check_restoring(builder: ModelBuilder) -> None:
-    """As a resumed run and a fitted model do it: into a new encoder that starts from other random weights."""
-    arrays = encoder_arrays(_encoder(builder, seed=1), builder)
-    remedy = (
-        "Make every tensor a parameter or a buffer, keep layers in an nn.ModuleList instead of a list, and build the "
-        "same network whether or not request.pretrained is true."
-    )
-    restore_backbone(ModelBuilder.of(builder.spec, builder.request.image_size, pretrained=False), arrays, remedy)
-
-
 def check_regime(
     builder: ModelBuilder, regime: "Regime[Any]", recipe: Recipe, optimizer: OptimizerSpec, device: Device
 ) -> None:
@@ -161,17 +153,15 @@ def check_regime(
     size = recipe.image_size
     pixels = np.random.default_rng(0).integers(256, size=(2 * CLASSES, size, size, 3), dtype=np.uint8)
     inputs: Inputs
-    with device.working(), device.seeded(0), progress("Training", None) as bar:
+    with device.working(), device.seeded(0):
         if recipe.frozen:
-            inputs = FeatureInputs(Extractor.build(builder, device)(pixels), device)
+            inputs = FeatureInputs(Extractor(builder, device)(pixels), device)
         else:
             normalise = Normaliser(builder.spec.preprocessing, device)
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
         if isinstance(recipe, TrainingRecipe):
             recipe = replace(recipe, max_epochs=1, batch_size=CLASSES)
-        regime.learn(
-            recipe, _halves(inputs, len(pixels), device), FitContext(builder=builder, optimizer=optimizer, bar=bar)
-        )
+        regime.learn(recipe, replace(_halves(inputs, len(pixels), device), builder=builder, optimizer=optimizer))
 
 
 def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:
@@ -184,14 +174,16 @@ def _small_training(
     optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device, epochs: int, checkpoint: Checkpoint | None = None
 ) -> History:
     """A small network, in the layout that the runner uses, on two classes that differ in brightness."""
-    with device.working(), device.seeded(0), progress("Training", None) as bar:
+    with device.working(), device.seeded(0):
         convolution = nn.Conv2d(3, 8, 3)
         convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
         network = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, CLASSES))
         images = (torch.randn(32, 3, 8, 8) + 2 * (torch.arange(32) % CLASSES).view(-1, 1, 1, 1) - 1).to(device.target)
         plain = replace(recipe, batch_size=4, max_epochs=epochs, patience=None, flip=False, rotation_degrees=0)
         data = _halves(lambda rows: images[rows], len(images), device)
-        return Training(network.to(device.target), optimizer, plain, data).run(bar, checkpoint)
+        return Training(
+            network.to(device.target), plain, replace(data, optimizer=optimizer, checkpoint=checkpoint)
+        ).run()
 
 
 def check_optimizer_build(optimizer: OptimizerSpec) -> None:
@@ -218,17 +210,11 @@ def check_learning(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Dev
         )
 
 
-class _AfterEveryStep(Checkpoint):
-    @property
-    def due(self) -> bool:
-        return True
-
-
 def check_resuming(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device) -> None:
     remedy = "Keep all that step remembers in self.state or self.param_groups, as tensors, numbers, lists and dicts."
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = Checkpoint(Path(folder, "state.pt"))
-        _small_training(optimizer, recipe, device, 2, _AfterEveryStep(checkpoint.path))
+        _small_training(optimizer, recipe, device, 2, Checkpoint(checkpoint.path, every_step=True))
         if checkpoint.load() is None:
             raise ArtbenchError("Its saved state holds Python objects, which a resumed run does not load.", remedy)
         resumed = _small_training(optimizer, recipe, device, 4, checkpoint).validation_loss

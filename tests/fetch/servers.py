@@ -4,11 +4,14 @@ import base64
 import hashlib
 import json
 import re
+import select
+import socket
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from socketserver import ThreadingTCPServer
+from urllib.parse import quote, unquote, urlsplit
 
 TREE_PAGE = 50
 
@@ -36,14 +39,16 @@ class Repo:
 
 
 class Server(ThreadingHTTPServer):
-    """`faults` maps a part of a path to what its next requests get: a status, "cut", "stall", "flip", "hang up" or
-    "whole" (the Range header is ignored). `log` has each request's path and Range, and `sent` counts files' bytes."""
+    """`faults` maps a part of a path to what its next requests get: a status, "cut", "stall", "flip", "hang up",
+    "whole" (the Range header is ignored) or a whole answer as (status, body, headers). `log` has each request's path
+    and Range, and `sent` counts files' bytes."""
 
     daemon_threads = True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.storage_url = f"http://localhost:{self.server_port}"
         self.released = threading.Event()
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -64,6 +69,7 @@ class Server(ThreadingHTTPServer):
         return {
             "HF_ENDPOINT": self.url,
             "HF_HOME": str(folder),
+            "HF_HUB_CACHE": str(folder / "hub"),
             "HF_TOKEN": "hf_loopback",
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -96,6 +102,27 @@ class Server(ThreadingHTTPServer):
         return [wanted for path, wanted in self.log if part in path]
 
 
+class SocksProxy(ThreadingTCPServer):
+    """Speaks SOCKS5, and connects every client to `target` whatever it asks for."""
+
+    daemon_threads = True
+
+    def __init__(self, target):
+        super().__init__(("127.0.0.1", 0), None)
+        self.target, self.connections = target, 0
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def finish_request(self, client, address):
+        for reply in (b"\5\0", b"\5\0\0\1" + bytes(6)):
+            client.recv(512)
+            client.sendall(reply)
+        self.connections += 1
+        with socket.create_connection(self.target.server_address) as host:
+            other = {client: host, host: client}
+            while block := (sender := select.select(other, [], [])[0][0]).recv(65536):
+                other[sender].sendall(block)
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
@@ -108,6 +135,8 @@ class Handler(BaseHTTPRequestHandler):
         self.fault = next((queue.pop(0) for part, queue in server.faults.items() if part in path and queue), None)
         if self.fault == "hang up":
             return None
+        if isinstance(self.fault, tuple):
+            return self.reply(*self.fault)
         if isinstance(self.fault, int):
             return self.reply(self.fault, {}, {"Retry-After": "0"})
         if path in server.files:
@@ -166,9 +195,16 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(403, {}, {"X-Error-Code": "GatedRepo"})
         if path not in repo.commits[commit]:
             return self.reply(404, {}, {"X-Error-Code": "EntryNotFound"})
-        # The Hub, too, sends its clients on to a storage host.
         self.server.files[f"/storage/{commit}/{path}"] = repo.commits[commit][path]
-        return self.reply(302, b"", {"Location": f"/storage/{commit}/{self.path.partition(commit + '/')[2]}"})
+        entry = next(entry for entry in repo.trees[commit] if entry["path"] == path)
+        headers = {
+            "X-Repo-Commit": commit,
+            "X-Linked-Etag": f'"{entry.get("lfs", entry)["oid"]}"',
+            "X-Linked-Size": entry["size"],
+            # The Hub, too, sends its clients on to a storage host.
+            "Location": f"{self.server.storage_url}/storage/{commit}/{quote(path)}",
+        }
+        return self.reply(302, b"", headers)
 
     def create(self):
         asked = json.loads(self.body)

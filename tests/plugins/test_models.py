@@ -116,7 +116,7 @@ def test_the_wikiart_networks_leave_room_on_an_8_gb_gpu(name):
 def test_listing_imports_neither_torch_nor_timm():
     code = """
 import sys, artbench
-from artbench.registry import find_model
+from artbench.plugins.registry import find_model
 artbench.list_models(), artbench.list_optimizers(), artbench.list_plugins(), find_model("timm:resnet18.a1_in1k")
 sys.exit(", ".join({"torch", "timm"} & set(sys.modules)) or 0)
 """
@@ -180,7 +180,7 @@ def test_real_weights_give_the_features_that_timm_gives(name):
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
     with torch.no_grad():
         expected = reference(torchvision.transforms.Normalize(config["mean"], config["std"])(images)).numpy()
-    ours = Extractor.build(ModelBuilder.of(spec, 224, True, file), CPU)(pixels)
+    ours = Extractor(ModelBuilder.of(spec, 224, True, file), CPU)(pixels)
     error = np.abs(ours - expected).max() / np.abs(expected).max()
     print(f"{name}: {error:.1e}")
     assert error < 1e-4

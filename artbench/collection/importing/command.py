@@ -11,16 +11,16 @@ from pathlib import Path
 import tomli_w
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.files import PathLike, write_atomically
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable, write_atomically
 from artbench.base.text import printable
 from artbench.collection.importing.cells import LIST_SIGNS
 from artbench.collection.importing.rows import REASONS, Columns, LabelledFile, Omission, Reason, match_rows
 from artbench.images.finding import find_images
 from artbench.images.sets import ImageFiles
 from artbench.protocol.recipes import PRETRAINED_SIZE
-from artbench.sheets.reading import Number, read_rows
+from artbench.sheets.reading import read_rows
 from artbench.sheets.spelling import spelling_key
+from artbench.sheets.workbooks import Number
 from artbench.sheets.writing import csv_bytes, to_editable_cell
 from artbench.tasks.definition import SheetSource, TaskDefinition
 from artbench.tasks.grouping import group_identical, too_rare

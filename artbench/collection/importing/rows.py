@@ -106,7 +106,7 @@ def match_rows(
     entries, repeats = _one_for_each_file(e._replace(label=labels[e.label], group=groups[e.group]) for e in entries)
     loose = [f"{name} as {match.files[0]}" for _, name, match in named if match.loose and len(match.files) == 1]
     merged = sorted({f"{tidy(way)!r} as {label!r}" for way, label in labels.items() if tidy(way) != label})
-    notes = [f"Matched despite another extension, folder or leading zeros: {some_of(loose, 3)}."] if loose else []
+    notes = [f"Matched despite another extension, folder or zeros: {some_of(loose, 3)}."] if loose else []
     if merged:
         notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
     if columns.group and (ungrouped := sorted(entry.row for entry in entries if not entry.group)):

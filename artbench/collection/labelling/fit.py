@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from artbench.base.files import PathLike, require_writable
-from artbench.base.overwriting import require_replaceable
+from artbench.base.files import PathLike, require_replaceable, require_writable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
 from artbench.collection.labelling.model_file import Description, is_model_file
 from artbench.protocol.recipes import OFFICIAL_SEED
@@ -45,19 +44,7 @@ def fit(
     """Learn a task's labels, and write one model file for `predict` and `explain`."""
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    options = RunOptions.of(
-        task=task,
-        model=model,
-        regime=regime,
-        optimizer=optimizer,
-        data=data,
-        seed=seed,
-        max_epochs=max_epochs,
-        lr=lr,
-        batch_size=batch_size,
-        weights=weights,
-    )
-    plan = make_plan(options)
+    plan = make_plan(RunOptions.of(**locals()))
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file
