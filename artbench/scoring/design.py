@@ -43,7 +43,7 @@ class Design:
         squares = residuals @ residuals
         within = (squares - (np.bincount(self._cells, residuals) ** 2 / self._sizes).sum()) / (images - cells)
         excess = max(squares - within * (images - len(self.stratum_sizes)), 0)
-        between = excess / max(images - self._shares @ self._sizes, 1) + PRIOR / images
+        between = excess / max(images - float(self._shares @ self._sizes), 1) + PRIOR / images
         return float(between / (between + within))
 
     def design_effects(self, correlation: float) -> Floats:
@@ -71,7 +71,8 @@ class Design:
         return float(1 / max(inverse, 1e-6))
 
     def _cell_variances(self, correlation: float) -> Floats:
-        return self._sizes * (1 + (self._sizes - 1) * correlation)
+        variances: Floats = self._sizes * (1 + (self._sizes - 1.0) * correlation)
+        return variances
 
     def _stratum_totals(self, of_cells: Floats) -> Floats:
-        return np.bincount(self._cell_strata, of_cells)[self._cell_strata]
+        return np.bincount(self._cell_strata, of_cells).astype(np.float64)[self._cell_strata]

@@ -47,7 +47,7 @@ def _too_few_groups(design: Design, stratum_weights: Floats) -> bool:
 
 def _share(design: Design, right: Floats, weights: Floats) -> Interval | str:
     """Wilson's interval at the effective sample size, as Korn and Graubard use it for surveys."""
-    sizes, stratum_weights = design.stratum_sizes, np.bincount(design.strata, weights)
+    sizes, stratum_weights = design.stratum_sizes, np.bincount(design.strata, weights).astype(np.float64)
     if _too_few_groups(design, stratum_weights):
         return FEW_GROUPS
     share, correlation = min(float(weights @ right), 1.0), design.correlation(right)
@@ -56,7 +56,7 @@ def _share(design: Design, right: Floats, weights: Floats) -> Interval | str:
     assumed = np.average(design.design_effects(correlation), weights=stratum_weights)
     prior = PRIOR * squares / len(right)
     excess = design.variance(terms, correlation) - unrelated + prior * (assumed - 1)
-    design_effect = max(1 + excess / (share * (1 - share) * squares + prior), 0.1)
+    design_effect = max(1 + float(excess) / (share * (1 - share) * squares + prior), 0.1)
     t_squared = _t_squared(design, stratum_weights, correlation)
     k = t_squared * design_effect * squares
     centre, reach = share + k / 2, math.sqrt(k * share * (1 - share) + k * k / 4)
@@ -100,7 +100,7 @@ def _class_means(design: Design, predictions: Predictions) -> dict[str, Interval
 
     recall, classes = hits / np.maximum(support, 1), int(members.sum())
     variance = design.variance(design.residuals(right) / support[labels], correlation) / classes**2
-    balanced = interval(recall, support, classes, variance, bias=0, affected=1)
+    balanced = interval(recall, support.astype(np.float64), classes, variance, bias=0, affected=1)
     if (design.groups_per_class < 2).sum() > math.sqrt(count):
         return {"balanced_accuracy": balanced, "macro_f1": RARE_CLASSES}
 

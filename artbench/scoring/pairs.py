@@ -80,7 +80,7 @@ def _difference(
     decisive = abs(mean) - continuity > strict * math.sqrt(squares) and round(abs(mean), 9) >= MARGIN
     # Counted so that a few outsize groups weigh as few. This also keeps `a` above zero.
     disagreements = np.abs(s).sum() ** 2 / squares if squares else 0
-    if round(min(disagreements, 1 / (w @ w)), 9) < MIN_DISAGREEMENTS:
+    if round(min(disagreements, 1 / float(w @ w)), 9) < MIN_DISAGREEMENTS:
         return Difference(mean=mean, interval=None, no_interval=FEW_DISAGREEMENTS, decisive=decisive)
     z_squared = NormalDist().inv_cdf(ERROR_RATE / 2) ** 2
 
