@@ -26,9 +26,12 @@ class ClassDifference:
     recall_a: float
     recall_b: float
     difference: float
-    interval: tuple[float, float]
-    """Widened for the number of classes."""
+    interval: tuple[float, float] | None
+    """95%, for this class alone."""
+    no_interval: str | None
+    """Why there is none."""
     differs: bool
+    """By a test that is corrected for the number of classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +42,12 @@ class Comparison:
     b: Side
     difference: float
     """A's mean accuracy minus B's."""
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
     """95%, over the sampling of test images."""
+    no_interval: str | None
+    """Why there is none."""
     better: Literal["a", "b"] | None
-    """None for a tie: the interval holds zero, or the difference is under `margin`."""
+    """None for a tie: the difference is within chance, or under `margin`."""
     margin: float
     settings: dict[str, tuple[object, object]]
     """What the two runs do differently."""
@@ -72,6 +77,7 @@ def compare(a: PathLike, b: PathLike) -> Comparison:
             recall_b=second.metrics.per_class_recall[name],
             difference=difference.mean,
             interval=difference.interval,
+            no_interval=difference.no_interval,
             differs=difference.decisive,
         )
         for name, difference in class_differences(first_rows, second_rows).items()
@@ -84,6 +90,7 @@ def compare(a: PathLike, b: PathLike) -> Comparison:
         b=Side(path=second.path, model=second.model, accuracy=second.metrics.accuracy.mean),
         difference=overall.mean,
         interval=overall.interval,
+        no_interval=overall.no_interval,
         better=None if not overall.decisive else "a" if overall.mean > 0 else "b",
         margin=MARGIN,
         settings={name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]},

@@ -39,7 +39,7 @@ def implausible_fields(result: Result) -> list[str]:
 
 def inconsistencies(result: Result, predictions: Predictions) -> list[str]:
     problems = list(_wrong_rows(result, predictions))
-    claimed, rescored = result.metrics.model_dump(), score(predictions).model_dump()
+    claimed, rescored = result.metrics.model_dump(), score(predictions, result.protocol_version).model_dump()
     if wrong := [name for name in claimed if not _close(claimed[name], rescored[name])]:
         problems.append(f"These metrics do not follow from the predictions: {', '.join(wrong)}.")
     return problems

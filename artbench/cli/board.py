@@ -14,7 +14,7 @@ from artbench.cli.output import forward, print_line, print_table, report
 from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
-    from artbench.board.comparison import Comparison
+    from artbench.board.comparison import ClassDifference, Comparison
     from artbench.board.reproduction import Reproduction
     from artbench.board.site.building import BuiltSite
     from artbench.board.submission import Submission
@@ -125,8 +125,9 @@ def build(
     report(lambda: artbench.build_leaderboard(results_dir, out=out, signers=signers, accepted=accepted), show, as_json)
 
 
-def _points(difference: float, interval: tuple[float, float]) -> tuple[str, str]:
-    return f"{100 * difference:+.1f}", " to ".join(f"{100 * end:+.1f}" for end in interval)
+def _points(gap: "Comparison | ClassDifference") -> tuple[str, str]:
+    ends = " to ".join(f"{100 * end:+.1f}" for end in gap.interval) if gap.interval else f"none: {gap.no_interval}"
+    return f"{100 * gap.difference:+.1f}", ends
 
 
 def _show_comparison(comparison: "Comparison") -> None:
@@ -137,21 +138,19 @@ def _show_comparison(comparison: "Comparison") -> None:
         ["", "A", "B"],
         [["model", *(side.model for side in sides)], *rows, ["accuracy", *(percent(side.accuracy) for side in sides)]],
     )
-    difference, interval = _points(comparison.difference, comparison.interval)
+    difference, interval = _points(comparison)
     print_line(f"A minus B: {difference} points (95% interval {interval}).")
     if comparison.better:
         print_line(f"{comparison.better.upper()} is better.", "bold")
     else:
-        print_line(
-            f"A tie: better needs an interval clear of zero and a gap of {comparison.margin:.0%} or more.", "bold"
-        )
+        print_line(f"A tie: better needs a gap that is beyond chance, and of {comparison.margin:.0%} or more.", "bold")
     differing = [each for each in comparison.classes if each.differs]
     print_line()
     print_line("Classes where they differ:" if differing else "No class differs beyond chance. The largest gaps:")
     print_table(
-        ["Class", "Recall of A", "Recall of B", "Points", "95% interval, all classes at once"],
+        ["Class", "Recall of A", "Recall of B", "Points", "95% interval, for this class alone"],
         [
-            [each.name, percent(each.recall_a), percent(each.recall_b), *_points(each.difference, each.interval)]
+            [each.name, percent(each.recall_a), percent(each.recall_b), *_points(each)]
             for each in differing or comparison.classes[:CLASSES_SHOWN]
         ],
     )

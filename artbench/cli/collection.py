@@ -142,15 +142,17 @@ def show_audit(found: "Audit") -> None:
 
 def show_recommendation(answer: "Recommendation") -> None:
     best, *others = answer.tried
-    low, high = map(percent, best.interval)
+    outlook = f"there is no telling how it will do on more, because {best.no_interval}"
+    if best.interval:
+        outlook = f"on more images like them, expect {' to '.join(map(percent, best.interval))}"
     print_line(f"Use {best.model} ({best.summary})." if others else f"Only {best.model} was tried.", "bold")
     print_line(
         f"It gave the right label to {percent(best.accuracy)} of {answer.images_used:,} images that it had not learned "
-        f"from; on more images like them, expect {low} to {high}. Always answering with the commonest class gets "
+        f"from; {outlook}. Always answering with the commonest class gets "
         f"{percent(answer.majority_accuracy)}. Counting rare classes as much as common ones, it gets "
         f"{percent(best.balanced_accuracy)}."
     )
-    if best.interval[0] <= answer.majority_accuracy:
+    if (best.interval[0] if best.interval else best.accuracy) <= answer.majority_accuracy:
         print_line(
             "That is not clearly better than guessing, so do not rely on it. These labels may not show in a photograph."
         )

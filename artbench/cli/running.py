@@ -55,16 +55,20 @@ def run(
 
 
 def show_result(result: "SavedResult") -> None:
+    from artbench.scoring.shown import shown_metrics  # brings SciPy, which `--help` does without
+
+    metrics = shown_metrics(result.metrics, result.predictions(), result.protocol_version)
     tested = sum(fold.test_images for fold in result.folds)
     print_line(f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images", "bold")
     rows: list[list[str | None]] = []
     for name, title in SCORE_NAMES.items():
-        score = getattr(result.metrics, name)
+        score = getattr(metrics, name)
         spread = "" if score.sd is None else f" ± {100 * score.sd:.1f}"
-        rows.append([title, percent(score.mean) + spread, " to ".join(map(percent, score.interval))])
+        interval = " to ".join(map(percent, score.interval)) if score.interval else f"none: {score.no_interval}"
+        rows.append([title, percent(score.mean) + spread, interval])
     rows.append(["Majority class", percent(result.metrics.majority_accuracy), ""])
     print_table(
-        ["", f"Mean ± SD of {len(result.folds)} folds" if result.folds[1:] else "One fold", "95% interval"], rows
+        ["", f"Score ± SD of {len(result.folds)} folds" if result.folds[1:] else "One fold", "95% interval"], rows
     )
     if capped := [str(fold.fold) for fold in result.folds if fold.hit_epoch_cap]:
         print_line(

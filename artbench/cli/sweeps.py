@@ -112,7 +112,7 @@ def show_comparison(sweep: "SweepReport", out: Path) -> None:
         print_line(job.error or "")
         print_line()
     if any(job.accuracy for job in sweep.jobs):
-        print_line("Scores are the mean ± SD over folds.")
+        print_line("± is the SD over folds.")
     if any(job.published for job in sweep.jobs):
         print_line("The papers' protocols differ from ours: see docs/protocol.md.")
     counts = Counter("done already" if job.done_before and job.path else job.state for job in sweep.jobs)

@@ -19,15 +19,19 @@ def _known_regime(name: str) -> str:
     return name
 
 
+Interval = tuple[float, float]
 RegimeName = Annotated[str, AfterValidator(_known_regime)]
 
 
 class Score(Record):
     mean: Share
+    """Over the folds. From protocol 2, balanced accuracy and macro F1 are of all the folds' test images together."""
     sd: float | None
     """The sample standard deviation over folds; None for a single fold."""
-    interval: tuple[Share, Share]
-    """95%, over the sampling of test images."""
+    interval: tuple[Share, Share] | None
+    """95%, over the sampling of test images; None where they cannot support one."""
+    no_interval: str | None = None
+    """Why there is none."""
     folds: list[Share]
 
 

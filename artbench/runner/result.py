@@ -39,7 +39,7 @@ def result_files(job: Job, outcomes: Sequence[FoldOutcome], key: asyncssh.SSHKey
         unofficial_reasons=[],
         command=job.plan.command,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        metrics=score(predictions),
+        metrics=score(predictions, job.plan.options.protocol),
         data=_data_record(job),
         predictions_digest=content_digest(packed),
         timings=_timings(outcomes),

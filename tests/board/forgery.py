@@ -116,7 +116,7 @@ def make_result(folder, model="resnet18", predictions=None, by="ada", optimizer=
         "seed": 0,
         "command": f"artbench run --task {TASK}",
         "created": "2027-01-01T00:00:00+00:00",
-        "metrics": score(predictions),
+        "metrics": score(predictions, PROTOCOL_VERSION),
         "recipe": RecipeRecord.of(REGIMES["ots"].recipe(sizes=details["sizes"], lr=1e-3)),
         "data": {
             "reference": TASK,

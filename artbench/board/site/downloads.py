@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from artbench.base.text import printable
-from artbench.board.site.rows import ReportedRow, ResultRow
+from artbench.board.site.rows import ReportedRow, ResultRow, reasons_for_no_interval
 from artbench.board.site.tables import Table, TaskBoard, Track
 from artbench.sheets.writing import csv_bytes
 
@@ -17,6 +17,7 @@ COLUMNS = (
     *("accuracy", "accuracy_sd", "accuracy_low", "accuracy_high"),
     *("balanced_accuracy", "balanced_accuracy_sd", "balanced_accuracy_low", "balanced_accuracy_high"),
     *("macro_f1", "top3", "top5", "majority_accuracy", "signer", "reproduced_by", "reasons", "images_digest", "paper"),
+    *("accuracy_no_interval", "balanced_accuracy_no_interval"),
 )
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -47,7 +48,7 @@ def downloads(stem: str, boards: Sequence[TaskBoard]) -> dict[str, bytes]:
 
 
 def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
-    result, checked, metrics = entry.result, entry.checked, entry.result.metrics
+    result, checked, metrics = entry.result, entry.checked, entry.metrics
     record = {
         "result": entry.name,
         "task": result.task,
@@ -67,8 +68,9 @@ def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
         "seed": result.seed,
     }
     for name, score in {"accuracy": metrics.accuracy, "balanced_accuracy": metrics.balanced_accuracy}.items():
-        low, high = score.interval
+        low, high = score.interval or (None, None)
         record |= {name: score.mean, f"{name}_sd": score.sd, f"{name}_low": low, f"{name}_high": high}
+        record[f"{name}_no_interval"] = score.no_interval
     return record | {
         "macro_f1": metrics.macro_f1.mean,
         "top3": metrics.top3.mean,
@@ -104,7 +106,10 @@ def _latex(text: str) -> str:
 def _latex_tables(board: TaskBoard) -> Iterator[str]:
     for track in board.tracks:
         for table in track.tables:
-            notes = r"Mean $\pm$ SD over folds, with the 95\% interval. $\approx$: tied with the leader."
+            notes = r"Score $\pm$ SD over folds, with the 95\% interval. $\approx$: tied with the leader."
+            notes += "".join(
+                f" Where there is no interval, {reason}." for reason in reasons_for_no_interval(table.rows)
+            )
             yield _latex_table(board, track, table.fraction, notes, [_latex_row(row, table) for row in table.rows])
     for paper in board.reported:
         for rows in paper.tables:
@@ -113,11 +118,12 @@ def _latex_tables(board: TaskBoard) -> Iterator[str]:
 
 
 def _latex_row(entry: ResultRow, table: Table[ResultRow]) -> list[str]:
-    metrics = entry.result.metrics
+    metrics = entry.metrics
     place = str(table.ranks.get(entry, "")) + (r"$\approx$" if entry in table.tied else "")
     size = f" ({entry.unusual_image_size} px)" if entry.unusual_image_size else ""
     scores = [
-        f"{_mean_and_sd(score.mean, score.sd)} ({100 * score.interval[0]:.1f}--{100 * score.interval[1]:.1f})"
+        _mean_and_sd(score.mean, score.sd)
+        + (f" ({100 * score.interval[0]:.1f}--{100 * score.interval[1]:.1f})" if score.interval else "")
         for score in (metrics.accuracy, metrics.balanced_accuracy)
     ]
     return [place, _latex(entry.label + size), _latex(entry.pretraining), *scores]

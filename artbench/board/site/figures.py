@@ -200,7 +200,7 @@ def _dot_figure(title: str, caption: str, groups: Sequence[DotGroup]) -> Figure:
 
 
 def interval_axis(rows: Iterable[Row]) -> Axis:
-    return share_axis("Accuracy", [end for row in rows for end in (row.accuracy, *row.spread)])
+    return share_axis("Accuracy", [end for row in rows for end in (row.accuracy, *(row.spread or ()))])
 
 
 def _class_figure(

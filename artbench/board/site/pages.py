@@ -11,7 +11,7 @@ from artbench.base.text import byte_size, percent, printable
 from artbench.board.site import figures
 from artbench.board.site.confusion import confusion_of
 from artbench.board.site.downloads import downloads
-from artbench.board.site.rows import SIZE_BANDS
+from artbench.board.site.rows import SIZE_BANDS, reasons_for_no_interval
 from artbench.board.site.tables import TaskBoard, cross_tables
 from artbench.protocol import recipes
 from artbench.regimes import REGIMES
@@ -71,6 +71,7 @@ def _templates() -> jinja2.Environment:
         regimes=REGIMES,
         papers=published_papers(),
         interval_axis=figures.interval_axis,
+        reasons_for_no_interval=reasons_for_no_interval,
         track_figures=figures.track_figures,
         reported_figures=figures.reported_figures,
         result_figures=figures.result_figures,

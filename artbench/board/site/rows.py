@@ -12,8 +12,9 @@ from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.regimes import REGIMES
 from artbench.results.official import official_recipe
 from artbench.results.published import Published
-from artbench.results.schema import RecipeRecord, Result
+from artbench.results.schema import Metrics, RecipeRecord, Result
 from artbench.results.store import RESULT_FILE
+from artbench.scoring.shown import shown_metrics
 
 NO_PRETRAINING = "None"
 FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybrid": "Hybrid"}
@@ -31,8 +32,8 @@ class Row:
     pretraining: str
     fraction: float
     accuracy: float
-    spread: tuple[float, float]
-    """A result's 95% interval, or a paper's mean ± SD."""
+    spread: tuple[float, float] | None
+    """A result's 95% interval if it has one, or a paper's mean ± SD."""
     standard_error: float
     """Of the mean over folds; zero where there is none."""
     setup: Hashable
@@ -52,6 +53,8 @@ class ResultRow(Row):
     """Safe in a path, and the same wherever the result is kept."""
     result: Result
     checked: Checked
+    metrics: Metrics
+    """The result's, less the intervals that may not be shown."""
 
     @property
     def page(self) -> str:
@@ -82,15 +85,23 @@ def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
     return sorted(entries.values(), key=lambda entry: (entry.result.created, entry.name))
 
 
+def reasons_for_no_interval(rows: Iterable[ResultRow]) -> list[str]:
+    """For the two scores that tables show."""
+    scores = [score for row in rows for score in (row.metrics.accuracy, row.metrics.balanced_accuracy)]
+    return sorted({score.no_interval for score in scores if score.no_interval})
+
+
 def _entry(checked: Checked) -> ResultRow:
     result = checked.result
-    assert result is not None
-    weights, accuracy = result.model_details.weights, result.metrics.accuracy
+    assert result is not None and checked.predictions is not None
+    metrics = shown_metrics(result.metrics, checked.predictions, result.protocol_version)
+    weights, accuracy = result.model_details.weights, metrics.accuracy
     digest = content_digest(checked.path / RESULT_FILE)
     return ResultRow(
         name="_".join([slug(result.task), slug(result.model), result.regime, digest[:16]]),
         result=result,
         checked=checked,
+        metrics=metrics,
         model=result.model,
         optimizer=result.optimizer,
         family=FAMILY_NAMES.get(result.model_details.family, result.model_details.family),

@@ -40,7 +40,8 @@ class Tried:
     summary: str
     licence: str
     accuracy: float
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
+    no_interval: str | None
     balanced_accuracy: float
     images_per_second: float
     tied: bool
@@ -203,6 +204,7 @@ def _described(scored: _Scored, tied: bool) -> Tried:
         licence=model.spec.weights.licence,
         accuracy=scored.metrics.accuracy.mean,
         interval=scored.metrics.accuracy.interval,
+        no_interval=scored.metrics.accuracy.no_interval,
         balanced_accuracy=scored.metrics.balanced_accuracy.mean,
         images_per_second=scored.images_per_second,
         tied=tied,

@@ -92,7 +92,7 @@ class SimulatedTask:
             "seed": facts.get("seed", 0),
             "command": f"artbench run --task simulated --model simulated --regime {regime}",
             "created": facts.get("created", "2026-01-01T00:00:00+00:00"),
-            "metrics": score(predictions),
+            "metrics": score(predictions, protocol),
             "recipe": recipe,
             "data": {
                 "reference": self.name,

@@ -1,5 +1,6 @@
 """Who is ranked beside whom, and what the figures and downloads say."""
 
+import html
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from artbench.board.verification import check_results
 from artbench.results.published import published_figures, published_recall
 from artbench.results.schema import Curves
 from artbench.results.store import find_results
-from board.site.reading import exported, spreadsheet
+from artbench.scoring.shown import UNSOUND
+from board.site.reading import exported, result_page, spreadsheet
 from board.site.simulated import SimulatedTask, write_rules
 
 RESULTS = Path("results")
@@ -146,3 +148,14 @@ def test_an_axis_holds_its_values_and_has_few_ticks(values, shares):
         assert 1 <= len(axis.ticks) <= 8
     assert 0 <= axis.low < axis.high <= 1
     assert len(log_axis("", values).ticks) >= 2
+
+
+def test_a_withheld_interval_is_nowhere_on_the_site_and_its_reason_is(task):
+    task.write(RESULTS, "sim/perfect", 1.0, protocol=1)
+    site = Path("site")
+    artbench.build_leaderboard(RESULTS, site)
+    [row] = exported(site)["results"]
+    assert (row["accuracy"], row["accuracy_low"], row["accuracy_no_interval"]) == (1, None, UNSOUND)
+    for page in (result_page(site, "sim/perfect"), "tasks/painters.html", "downloads/leaderboard.tex"):
+        text = html.unescape((site / page).read_text())
+        assert UNSOUND in text and "100.0–100.0" not in text and "100.0--100.0" not in text
