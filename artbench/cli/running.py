@@ -92,7 +92,7 @@ def _data_remarks(data: "DataRecord") -> Iterator[str]:
     if data.seen_test_images:
         yield f"Test images with a copy, or another of their group, outside the test split: {data.seen_test_images:,}."
     if data.pooled_splits:
-        yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled, so this is no figure for its test split."
+        yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled: this is no figure for its test split."
     if data.views_by:
         yield views_warning(data.views_by)
 
