@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from artbench.base.digests import file_stamp
 from artbench.base.errors import ArtbenchError
@@ -28,7 +28,7 @@ class Members(ImageSet, Protocol):
 def open_members(path: Path) -> Members:
     if path.is_dir():
         return ImageFiles(path, dict(files_under(path)))
-    return _Zip(path) if path.suffix.lower() == ".zip" else _Tar(path)
+    return Zip(path) if path.suffix.lower() == ".zip" else _Tar(path)
 
 
 class _Archive:
@@ -56,15 +56,17 @@ class _Archive:
             ) from error
 
 
-class _Zip(_Archive):
-    def __init__(self, path: Path) -> None:
+class Zip(_Archive):
+    def __init__(self, path: Path, content: BinaryIO | None = None) -> None:
+        """With `content`, an open file, the path is only a name for messages."""
         super().__init__(path)
-        with self.reading(), zipfile.ZipFile(path) as archive:
+        self._file = content or path
+        with self.reading(), zipfile.ZipFile(self._file) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir() and is_visible(entry.filename)]
         self.files = {portable_name(entry.filename): entry for entry in entries}
 
     def read(self, sample_ids: Iterable[str]) -> Iterator[tuple[str, Path | bytes]]:
-        with self.reading(), zipfile.ZipFile(self.path) as archive:
+        with self.reading(), zipfile.ZipFile(self._file) as archive:
             for name in sorted(sample_ids, key=lambda name: self.files[name].header_offset):
                 yield name, archive.read(self.files[name])
 

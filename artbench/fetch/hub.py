@@ -23,7 +23,7 @@ from artbench.base.progress import say
 from artbench.fetch.http import TIMEOUT, Checksum, Count, arrived_damaged, side_by_side
 from artbench.fetch.retries import Answer, BadAnswer, first_byte_of, httpx, status_of, with_retries
 
-ADDRESS = re.compile(r"(?:hf:(?://datasets/)?)?([^@:]+)(?:@([^:]+))?(?::(.+))?")
+ADDRESS = re.compile(r"(?:hf:(?://datasets/)?)?([^@:/]+(?:/[^@:/]+)?)(?:/([^@:/]+))?(?:@([^:]+))?(?::(.+))?")
 COMMIT = re.compile(r"[0-9a-f]{40}")
 # Zeros alone are git's way to say that there is no id.
 FILE_ID = re.compile(r"(?!0+$)[0-9a-f]{40}([0-9a-f]{24})?")
@@ -37,14 +37,15 @@ class Address(NamedTuple):
     repo: str
     revision: str
     column: str | None
+    config: str | None
 
 
 def parse_address(text: str) -> Address:
     with suppress(errors.HFValidationError):
         if match := ADDRESS.fullmatch(text):
             validate_repo_id(match[1])
-            return Address(match[1], match[2] or "main", match[3])
-    raise ArtbenchError(f"{text!r} does not name a Hub data set.", "Write it as hf:org/repo or hf:org/repo@revision.")
+            return Address(match[1], match[3] or "main", match[4], match[2])
+    raise ArtbenchError(f"{text!r} does not name a Hub data set.", "Write it as hf:org/repo[/config][@revision].")
 
 
 def require_online(repo: str) -> None:
@@ -216,7 +217,7 @@ def cached_snapshot(address: str) -> Snapshot | None:
 
 def open_hub(address: str) -> Snapshot:
     """A branch or tag is looked up anew whenever the Hub can be reached. A full commit is looked up once."""
-    repo, revision, _ = parse_address(address)
+    repo, revision, *_ = parse_address(address)
     manifest = downloads_folder() / "hub" / repo.replace("/", "--") / f"{digest_of(revision)[:32]}.json"
     stored = read_memo(manifest)
 

@@ -1,7 +1,7 @@
 """Finding the images in a folder."""
 
 from collections import Counter
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.folders import files_under
@@ -11,6 +11,10 @@ IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpf", ".jpg", ".jpx"}
     | {".png", ".ptif", ".tif", ".tiff", ".webp"}
 )
+
+
+def has_image_suffix(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES
 
 
 def find_images(root: Path) -> dict[str, Path]:

@@ -50,6 +50,7 @@ class DatasetSource(Record):
 
     kind: Literal["dataset"] = "dataset"
     repo: str | None = None
+    config: str | None = None
     files: str = "*"
     image_column: str | None = None
     label_column: str | None = None

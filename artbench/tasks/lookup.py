@@ -18,7 +18,7 @@ from artbench.tasks.definition import (
     builtin_tasks,
     read_definition,
 )
-from artbench.tasks.repositories import Folder, published_definition
+from artbench.tasks.repositories import Folder, is_downloaded_repo, published_definition
 from artbench.tasks.samples import Repository, Task
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def open_task(task: TaskLike, data: PathLike | None = None) -> Task:
     if data is not None:
         return _with_data(opened, data)
     if isinstance(source, DatasetSource) and opened.repository is None:
-        return replace(opened, repository=_open_hub(source.repo) if source.repo else Folder(opened.folder))
+        return _in_repo(opened, source.repo) if source.repo else replace(opened, repository=Folder(opened.folder))
     return opened
 
 
@@ -60,7 +60,7 @@ def _on_this_machine(name: str) -> Task:
         if (path / TASK_FILE).is_file():
             definition = read_definition(path / TASK_FILE, short_name)
         else:
-            source = DatasetSource() if any(path.glob("data/*.parquet")) else FolderSource(path=".")
+            source = DatasetSource() if is_downloaded_repo(path) else FolderSource(path=".")
             definition = TaskDefinition(name=short_name or "images", source=source)
         return Task(definition=definition, reference=f"./{short_name}", folder=path.absolute())
     if path.suffix.lower() == ".toml":
@@ -75,17 +75,35 @@ def _open_hub(address: str) -> Repository:
     return open_hub(address)
 
 
+def _in_repo(task: Task, address: str) -> Task:
+    return _with_config(replace(task, repository=_open_hub(address)), address)
+
+
+def _with_config(task: Task, address: str) -> Task:
+    """A config in the address of the data takes the place of the task file's."""
+    from artbench.fetch.hub import parse_address
+
+    if not (config := parse_address(address).config):
+        return task
+    source = task.definition.source
+    if not isinstance(source, DatasetSource) or source.sha256:
+        raise ArtbenchError(f"The task {task.definition.name} names its own files.", f"Leave out /{config}.")
+    source = source.model_copy(update={"config": config})
+    return replace(task, definition=task.definition.model_copy(update={"source": source}))
+
+
 def _on_hub(address: str) -> Task:
     from artbench.fetch.hub import parse_address
 
-    repo, _, column = parse_address(address)
+    repo, _, column, config = parse_address(address)
     repository = _open_hub(address)
     definition = published_definition(repository, repo)
     if definition and column:
         raise ArtbenchError(f"hf:{repo} has a task file, which names its labels.", f"Leave out :{column}.")
-    suffix = f":{column}" if column else ""
-    definition = definition or TaskDefinition(name=repo + suffix, source=DatasetSource(label_column=column))
-    return Task(definition=definition, reference=repository.title + suffix, repository=repository)
+    name, suffix = f"{repo}/{config}" if config else repo, f":{column}" if column else ""
+    definition = definition or TaskDefinition(name=name + suffix, source=DatasetSource(label_column=column))
+    reference = f"{HUB_PREFIX}{name}@{repository.title.partition('@')[2]}{suffix}"
+    return _with_config(Task(definition=definition, reference=reference, repository=repository), address)
 
 
 def _with_data(task: Task, data: str) -> Task:
@@ -109,18 +127,18 @@ def _with_data(task: Task, data: str) -> Task:
             f"{data} has no {TASK_FILE}, so it is no mirror of {task.definition.name}.",
             "Make a mirror with `artbench task export`, or give the data set as --task.",
         )
-    return replace(task, definition=task.definition.model_copy(update={"source": source}), repository=repository)
+    task = replace(task, definition=task.definition.model_copy(update={"source": source}), repository=repository)
+    return _with_config(task, data) if on_hub else task
 
 
 def _in_memory(dataset: object) -> Task:
     # Whoever has a Dataset has imported the library already.
     library = sys.modules.get("datasets")
-    if library and isinstance(dataset, library.DatasetDict):
-        dataset = library.concatenate_datasets([dataset[split] for split in sorted(dataset)])
-    if not (library and isinstance(dataset, library.Dataset)):
+    splits = {str(split): rows for split, rows in dataset.items()} if isinstance(dataset, dict) else {"": dataset}
+    if not (library and splits and all(isinstance(rows, library.Dataset) for rows in splits.values())):
         raise ArtbenchError(
             f"A task cannot be of the type {type(dataset).__name__}.",
             "Give a name, a path, hf:org/repo or a datasets.Dataset that is not streamed.",
         )
-    name = dataset.info.dataset_name or "dataset"
-    return Task(definition=TaskDefinition(name=name, source=DatasetSource()), reference=name, dataset=dataset)
+    name = splits[min(splits)].info.dataset_name or "dataset"
+    return Task(definition=TaskDefinition(name=name, source=DatasetSource()), reference=name, dataset=splits)

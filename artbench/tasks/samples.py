@@ -43,7 +43,7 @@ class Task:
     repository: Repository | None = None
     """The export or Hub data set that the data comes from."""
     dataset: Any = None
-    """A `datasets.Dataset` that was given as the task."""
+    """The `datasets.Dataset` of each split, if the task was given as such. A lone one is a split with no name."""
 
     def source(self, kind: type[Source]) -> Source:
         assert isinstance(self.definition.source, kind)

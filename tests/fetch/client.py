@@ -34,3 +34,10 @@ def digests_by_id(task, data=None):
 
     loaded = load_task(open_task(task, data), [32])
     return dict(zip(loaded.table.ids, loaded.digests, strict=True))
+
+
+def samples_of(task):
+    from artbench.tasks.lookup import open_task
+    from artbench.tasks.sources import list_samples
+
+    return list_samples(open_task(task)).samples

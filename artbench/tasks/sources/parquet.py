@@ -16,6 +16,8 @@ from artbench.base.digests import file_stamp
 from artbench.base.errors import ArtbenchError, some_of
 
 ROWS_AT_A_TIME = 16
+# A column chunk of nothing but nulls is smaller than this.
+EMPTY_CHUNK_BYTES = 4096
 
 
 @contextmanager
@@ -38,12 +40,28 @@ def read_columns(shard: pq.ParquetFile, name: str, columns: Sequence[str]) -> pa
     return shard.read(list(dict.fromkeys(columns)), use_threads=False)
 
 
+def require_images(shard: pq.ParquetFile, name: str, column: str) -> None:
+    """`Dataset.to_parquet` leaves out the images that are files, and keeps only their paths."""
+    if column not in shard.schema_arrow.names:
+        raise ArtbenchError(f"{name} lacks the column {column}.", "Use a copy in which all the shards have it.")
+    groups = map(shard.metadata.row_group, range(shard.num_row_groups))
+    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+    sizes = [chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema == f"{column}.bytes"]
+    if sizes and max(sizes) < EMPTY_CHUNK_BYTES:
+        (images,) = shard.read([f"{column}.bytes"], use_threads=False).flatten().columns
+        if images.null_count == len(images) > 0:
+            raise ArtbenchError(
+                f"{name} names image files but holds no images.",
+                "Its owner can embed them with `push_to_hub`, or publish the files with a metadata.csv.",
+            )
+
+
 def class_names(features: Any) -> dict[str, list[str]]:
     """The names of each ClassLabel column, from features as `datasets` writes them in JSON."""
     return {
         column: [str(name) for name in feature["names"]]
         for column, feature in features.items()
-        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
     }
 
 

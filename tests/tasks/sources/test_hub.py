@@ -52,7 +52,7 @@ def test_several_label_columns_are_asked_about(server, with_hub):
     assert (overview.classes, overview.reference) == ({"land": 10, "sea": 10}, f"hf:art/set@{commit}:genre")
 
 
-def test_splits_are_pooled_and_unlabelled_rows_passed_over(server, with_hub):
+def test_rows_are_counted_through_the_splits_and_unlabelled_rows_passed_over(server, with_hub):
     infos = {"art--set": {"features": {"label": {"names": ["old", "new"], "_type": "ClassLabel"}}}}
     files = {
         "data/train-00000-of-00001.parquet": shard(PICTURES[:12], label=ALTERNATING[:12]),
@@ -211,8 +211,9 @@ def test_repos_that_cannot_be_had(server, with_hub, commit):
     server.commit("art/gated", {SHARD: plain_shard()})
     server.repos["art/gated"].gated = True
     server.commit("art/short", {"data/train-00000-of-00002.parquet": plain_shard()})
-    server.commit("art/sizes", {"small/train.parquet": plain_shard(), "large/train.parquet": plain_shard()})
+    server.commit("art/sizes", {f"{size}/train/0000.parquet": plain_shard() for size in ("small", "large")})
     server.commit("art/zipped", {"images.zip": b"", "zipped.py": b""})
+    server.commit("art/script", {"images.tar.gz": b"", "script.py": b""})
     server.files["/api/datasets/art/portal/revision/main"] = b"<html>Sign in to this network</html>"
     for address, message in {
         "hf:art/portal": "other than the Hub answered",
@@ -220,8 +221,9 @@ def test_repos_that_cannot_be_had(server, with_hub, commit):
         "hf:art/none": "no data set hf:art/none, or it is private",
         "hf:art/set@v9": "no such revision",
         "hf:art/short": "lacks the shards data/train-00001-of-00002",
-        "hf:art/sizes": "several subsets: large, small",
-        "hf:art/zipped": "no parquet or image files",
+        "hf:art/sizes": "several configs: large, small",
+        "hf:art/zipped": "images.zip is cut short, damaged or no archive",
+        "hf:art/script": "no parquet or image files",
         "hf:../set": "does not name a Hub data set",
         "hf:": "does not name a Hub data set",
     }.items():
@@ -317,7 +319,12 @@ def test_a_mirror_must_be_of_that_task(server, with_hub, pictures, commit, tmp_p
         with_hub(prepare_task, "rijks-type", data="hf:me/mine")
 
 
-@given(st.none() | st.from_regex(r"[a-z0-9][a-z0-9/.]*", fullmatch=True), st.none() | st.text("a :@é", min_size=1))
-def test_addresses(revision, column):
-    address = "hf:org/re-po" + (f"@{revision}" if revision else "") + (f":{column}" if column else "")
-    assert parse_address(address) == ("org/re-po", revision or "main", column)
+@given(
+    st.none() | st.from_regex(r"[a-z0-9][a-z0-9/.]*", fullmatch=True),
+    st.none() | st.text("a :@é", min_size=1),
+    st.none() | st.text("a.- é", min_size=1),
+)
+def test_addresses(revision, column, config):
+    parts = zip("/@:", (config, revision, column), strict=True)
+    address = "hf:org/re-po" + "".join(mark + part for mark, part in parts if part)
+    assert parse_address(address) == ("org/re-po", revision or "main", column, config)
