@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.base.files import PathLike
@@ -131,7 +131,7 @@ def _with_data(task: Task, data: str) -> Task:
     return _with_config(task, data) if on_hub else task
 
 
-def _in_memory(dataset: object) -> Task:
+def _in_memory(dataset: Any) -> Task:
     # Whoever has a Dataset has imported the library already.
     library = sys.modules.get("datasets")
     splits = {str(split): rows for split, rows in dataset.items()} if isinstance(dataset, dict) else {"": dataset}

@@ -109,9 +109,6 @@ LAYOUTS = {
     "withheld in metadata": described("train/", "jsonl", [*NUMBERS, None]) | described("test/", "jsonl", [-1, -1]),
     "gaps in a csv": described("", "csv", ["ink", "oil", "", "N/A"]),
     "a named image column": described("", "csv", key="scan_file_name"),
-    "metadata is dropped": described("", "csv", below="ink/")
-    | folders("")
-    | card(configs=[config(drop_metadata=True, drop_labels=False)]),
     "metadata in zips": {f"{split}.zip": zipped(described("", "csv")) for split in ("train", "test")},
     **{
         f"{level} metadata.{suffix}": files
@@ -173,6 +170,10 @@ UNLIKE_DATASETS = {
     ),
     "test images without labels": (folders("train/") | folders("", ["test"]), INK_AND_OIL),
     "class folders in zips": ({"train.zip": zipped(folders("")), "test.zip": zipped({"0.jpg": b""})}, INK_AND_OIL),
+    "metadata is dropped": (
+        described("", "csv", "ab", below="ink/") | folders("") | card(configs=[config(drop_metadata=True)]),
+        INK_AND_OIL,
+    ),
     "a script": (folders("") | {"train.py": b"raise SystemExit"}, INK_AND_OIL),
     "a class called train": (folders("", ["ship", "train"]), {("train", "ship"): 2, ("train", "train"): 3}),
     "that class in splits": (
@@ -186,7 +187,7 @@ UNLIKE_DATASETS = {
     "illustrations": ({"all.parquet": rows([0, 0, 1, 1, 1])} | folders("", ["docs"]), INK_AND_OIL),
     "one metadata file for all splits": (
         {"train/0.jpg": PICTURES[0], "test/1.jpg": PICTURES[1]}
-        | {"metadata.csv": b"file_name,label\ntrain/0.jpg,ink\ntest/1.jpg,oil"},
+        | {"metadata.csv": b"file_name,label\ntrain/0.jpg,ink\n  \ntest/1.jpg,oil"},
         {("train", "ink"): 1, ("test", "oil"): 1},
     ),
     "a split column": (
@@ -272,6 +273,7 @@ def test_bad_repos_are_refused(server, with_hub, tmp_path):
         (card(configs=[config(data_files="gone.parquet")]), "lacks gone.parquet, which its card lists"),
         (card(configs="all"), "card of hf:art/set@.* cannot be read"),
         ({"0.jpg": b"", "metadata.csv": f"file_name,label\n{secret},a".encode()}, "images that are not there"),
+        ({"0.jpg": b"", "metadata.csv": b"file_name;label\n0.jpg;a, b"}, "no column file_name.*commas"),
         (described("", "csv", title=["Jug", "Jug, blue", "Jug,"]), "may have shifted: 3, 4"),
         ({"a.parquet": shard([], image=[{"bytes": None, "path": "0.jpg"}], label=[0])}, "files but holds no images"),
         ({"train-0.parquet": rows(), "train-1.parquet": shard(PICTURES)}, "train-1.parquet lacks the columns label"),

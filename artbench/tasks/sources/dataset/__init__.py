@@ -13,7 +13,7 @@ def list_samples(task: Task) -> Listing:
     layout = layout_of(task)
     for note in layout.notes:
         say(note)
-    return (shards if layout.is_parquet else image_files).list_samples(task, layout)
+    return (shards.list_samples if layout.is_parquet else image_files.list_samples)(task, layout)
 
 
 def download_bytes(task: Task) -> int:

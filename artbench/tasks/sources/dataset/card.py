@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from datasets.info import DatasetInfosDict
 from datasets.utils.metadata import MetadataConfigs
-from huggingface_hub import DatasetCard, DatasetCardData
+from huggingface_hub import DatasetCardData
 from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
 from artbench.base.errors import ArtbenchError
@@ -34,10 +34,8 @@ class Card:
 def read_card(texts: Mapping[str, str], title: str) -> Card:
     readme, standalone, older = (texts.get(name, "") for name in CARD_FILES)
     try:
-        header = (
-            DatasetCard(readme, ignore_metadata_errors=True).data.to_dict() if REGEX_YAML_BLOCK.search(readme) else {}
-        )
-        header |= yaml.safe_load(standalone) or {}
+        block = REGEX_YAML_BLOCK.search(readme)
+        header = (yaml.safe_load(block[2] if block else "") or {}) | (yaml.safe_load(standalone) or {})
         # `datasets` would open that path on this machine.
         if "'names_file'" in repr(header):
             raise ValueError("it takes class names from a file")

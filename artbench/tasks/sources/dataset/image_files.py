@@ -31,7 +31,7 @@ from artbench.tasks.sources.dataset.layout import (
     labels_damaged,
     repository_of,
 )
-from artbench.tasks.sources.dataset.metadata import FILE_COLUMN, read_metadata
+from artbench.tasks.sources.dataset.metadata import FILE_COLUMN, no_file_column, read_metadata
 
 
 class _File(NamedTuple):
@@ -165,6 +165,6 @@ def _metadata_rows(task: Task, files: Mapping[str, _File], metadata: Mapping[str
 def _file_column(task: Task, name: str, table: pa.Table) -> str:
     columns = {match[1] or "image": match[0] for match in map(FILE_COLUMN.fullmatch, table.column_names) if match}
     if not columns:
-        raise ArtbenchError(f"{name} has no column file_name.", "The Hub requires one, with each image's path.")
+        raise no_file_column(name)
     wanted = task.source(DatasetSource).image_column or "image"
     return columns[wanted if wanted in columns else only(list(columns), "image", IN_TASK_FILE)]

@@ -41,19 +41,29 @@ def read_metadata(name: str, content: bytes) -> pa.Table:
     return pa.table({key: column for key, column in columns.items() if column is not None}, metadata=features)
 
 
+def no_file_column(name: str) -> ArtbenchError:
+    return ArtbenchError(
+        f"{name} has no column file_name.",
+        "The Hub requires that exact name. A CSV file must have it in its first row, with commas between the columns.",
+    )
+
+
 class _Cell(str):
     """Of a CSV file, where text and numbers look alike."""
 
 
 def _csv_rows(name: str, lines: io.StringIO) -> Iterator[dict[str, str]]:
-    header, *rows = [row for row in enumerate(csv.reader(lines, strict=True), 1) if row[1]] or [(1, [])]
-    if shifted := [number for number, cells in rows if len(cells) > len(header[1])]:
+    rows = [(number, cells) for number, cells in enumerate(csv.reader(lines, strict=True), 1) if "".join(cells).strip()]
+    header = rows.pop(0)[1] if rows else []
+    if not any(map(FILE_COLUMN.fullmatch, header)):
+        raise no_file_column(name)
+    if shifted := [number for number, cells in rows if len(cells) > len(header)]:
         raise ArtbenchError(
             f"In {name}, these rows have more cells than the header, so their values may have shifted: "
             f"{some_of(shifted, 10)}.",
             'Put "quotation marks" around any value that holds a comma.',
         )
-    return (dict(zip(header[1], map(_Cell, cells), strict=False)) for _, cells in rows if any(cells))
+    return (dict(zip(header, map(_Cell, cells), strict=False)) for _, cells in rows)
 
 
 def _column(values: Sequence[Any]) -> pa.Array | None:

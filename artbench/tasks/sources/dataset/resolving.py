@@ -20,7 +20,7 @@ from artbench.tasks.sources.dataset.patterns import files_by_split
 
 # The Hub's own conversion to parquet has no card. Of a large split it holds only the first rows, as "partial-".
 CONVERTED = re.compile(r"([^/]+)/(partial-)?(\w+)(?:-part\d+)?/\d{4}\.parquet")
-KEYWORDS = {str(split): words for split, words in SPLIT_KEYWORDS.items()}
+KEYWORDS: dict[str, list[str]] = {str(split): words for split, words in SPLIT_KEYWORDS.items()}
 
 
 def resolve_layout(task: Task, names: Sequence[str], chosen: Sequence[str] | None, texts: Mapping[str, str]) -> Layout:
