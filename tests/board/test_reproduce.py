@@ -1,6 +1,9 @@
 import json
+import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -134,3 +137,13 @@ def test_submit_carries_a_new_statement_to_a_result_on_the_board(result, board):
     second = artbench.submit(result, board=board)
     assert (second.path, [added.name for added in second.added]) == (first.path, [file.name, f"{file.name}.sig"])
     assert artbench.verify(first.path, signers=board / "allowed_signers").results[0].reproduced_by == ["bo"]
+
+
+def test_an_optimizer_that_now_declares_another_rate_does_not_reproduce(run_tiny, again, tmp_path):
+    plugin = shutil.copy(Path(TINY).parent / "runner" / "awkward_plugins.py", tmp_path)
+    optimizer = f"{plugin}:decay"
+    with mock.patch.dict(os.environ, DECAY="0"):
+        folder = run_tiny(optimizer=optimizer, fold=0).path
+        Path(plugin).write_text(Path(plugin).read_text().replace('"ots": 0.01', '"ots": 0.02'))
+        with pytest.raises(artbench.CheckFailed, match=r"lr is 0\.01, not 0\.02"):
+            again(folder, optimizer=optimizer)

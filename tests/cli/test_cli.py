@@ -102,3 +102,24 @@ def test_no_submodule_shares_a_name_with_a_public_function():
     functions = {name for name in artbench.__all__ if inspect.isfunction(getattr(artbench, name))}
     assert "run" in functions
     assert not functions & {module.name for module in pkgutil.iter_modules(artbench.__path__)}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run --task demo --model resnet18 --regime ots --seed 0 --seed=1",
+        "import images sheet.csv --label-column a --label-column b",
+        "task show demo --data a --data b",
+    ],
+)
+def test_an_option_with_one_value_is_refused_twice(arguments):
+    assert "takes one value, and is given 2 times" in cli(*arguments.split(), exit_code=2).stderr
+
+
+@pytest.mark.parametrize("separator", ["\n", "\r", "\u2028", "\x1b[1G"])
+def test_a_file_name_forges_no_line(pictures, separator):
+    (pictures / "red" / f"a{separator}Accuracy 100%.jpg").write_text("no picture")
+    (pictures / f"b{separator}Accuracy 100%.jpg").write_text("no picture")
+    done = cli("task", "prepare", pictures)
+    lines = [line for line in (done.stdout + done.stderr).splitlines() if "Accuracy" in line]
+    assert lines and not any(line.startswith("Accuracy") or "\x1b" in line for line in lines)

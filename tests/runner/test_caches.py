@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,10 @@ import tiny_model
 from artbench.base import digests
 from artbench.base.files import write_atomically
 from artbench.base.row_store import RowStore
+from artbench.images import decoding
 from artbench.plugins.registry import Plugin
+from artbench.protocol.recipes import PRETRAINED_SIZE
+from artbench.runner.cross_validation import CrossValidation
 from artbench.runner.job import prepare_job
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
@@ -28,7 +32,8 @@ def computed(monkeypatch):
     counts, add = {"pixels": 0, "features": 0}, RowStore.add
 
     def counting_add(store, keys, rows, notes):
-        counts["pixels" if rows.ndim == 4 else "features"] += len(keys)
+        if rows.shape[1] != PRETRAINED_SIZE:  # at which near copies are looked for
+            counts["pixels" if rows.ndim == 4 else "features"] += len(keys)
         add(store, keys, rows, notes)
 
     def look():
@@ -106,7 +111,7 @@ def test_cache_files_that_were_cut_short_are_made_again(run_tiny, home, computed
 @pytest.mark.parametrize(("part", "regime"), [("features", "ots"), ("pixels", "ft")])
 def test_cache_files_that_were_overwritten_in_part_are_made_again(run_tiny, home, part, regime):
     first = run_tiny(regime=regime)
-    [shard] = (home / "cache" / part).rglob("*.safetensors")
+    [shard] = (home / "cache" / part).glob("32-*/*" if part == "pixels" else "*/*")
     shard.write_bytes(shard.read_bytes()[:-2000] + bytes(2000))
     assert run_tiny(regime=regime, out="again").predictions_digest == first.predictions_digest
     assert not shard.exists()
@@ -166,3 +171,53 @@ def test_every_command_recovers_from_a_damaged_cache(run_tiny, pictures, home, c
         "reproduce": lambda: artbench.reproduce(first.path, task=pictures, model=TINY).reproduced,
     }[command]()
     assert accuracy == pytest.approx(first.metrics.accuracy.mean, abs=0.05 if command in ("fit", "audit") else 0)
+
+
+@pytest.mark.parametrize("part", ["pixels", "features"])
+def test_a_changed_byte_in_a_header_is_found(run_tiny, home, part):
+    options = {"regime": "probe"} if part == "features" else {"regime": "ft", "max_epochs": 1, "fold": 0}
+    first = run_tiny(**options)
+    for number, (old, new) in enumerate(
+        [(b'"index', b'"indeX'), (b'[[\\"', b'[[\\"0'), (b'"U8"', b'"I8"'), (b'"F32"', b'"I32"')]
+    ):
+        for shard in (home / "cache" / part).glob("*/*"):
+            content = shard.read_bytes()
+            start = content.find(old)
+            shard.write_bytes(content[:start] + new + content[start + len(new) :] if start > 0 else content)
+        assert run_tiny(**options, out=str(number)).predictions_digest == first.predictions_digest
+
+
+@pytest.mark.parametrize("regime", ["ots", "ft"])
+def test_the_cache_may_be_cleared_at_every_stage_of_a_run(run_tiny, monkeypatch, regime):
+    options = {"regime": regime, "max_epochs": 1, "fold": [0, 1]}
+    alone = run_tiny(**options, out="alone")
+    for owner, name in (CrossValidation, "__init__"), (CrossValidation, "test_fold"):
+
+        def after_clearing(*arguments, original=getattr(owner, name)):  # noqa: B008
+            artbench.clear_cache()
+            return original(*arguments)
+
+        monkeypatch.setattr(owner, name, after_clearing)
+    assert run_tiny(**options).predictions_digest == alone.predictions_digest
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_a_file_that_changes_between_hashing_and_decoding_poisons_nothing(run_tiny, pictures, monkeypatch, undone):
+    untouched, decode = shutil.copytree(pictures, "copy/pictures"), decoding.decode
+    expected = run_tiny(task=untouched, regime="probe", out="expected").predictions_digest
+    artbench.clear_cache()
+
+    def decode_another_picture(file, sizes):
+        before = file.read_bytes()
+        if file.parent.name == "red":
+            file.write_bytes((pictures / "blue" / file.name).read_bytes())
+        decoded = decode(file, sizes)
+        if undone and file.parent.name == "red":
+            time.sleep(0.02)  # longer than a tick of the file system's clock
+            file.write_bytes(before)
+        return decoded
+
+    with monkeypatch.context() as patch, pytest.raises(artbench.ArtbenchError, match=r"red/\d+.jpg has changed"):
+        patch.setattr(decoding, "decode", decode_another_picture)
+        run_tiny(regime="probe")
+    assert run_tiny(task=untouched, regime="probe").predictions_digest == expected

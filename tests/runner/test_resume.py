@@ -173,3 +173,14 @@ def test_checkpoints_are_spaced_by_their_cost(saving_seconds, seconds_apart, tmp
     checkpoint = Checkpoint(tmp_path / "state.pt")
     checkpoint.save({})
     assert [checkpoint.due, checkpoint.due] == [False, True]
+
+
+def test_a_changed_digit_in_a_finished_fold_trains_it_again(base, monkeypatch):
+    options = base | {"regime": "ots", "max_epochs": 1}
+    run_in_child(options, kill_at=(1, ".result.lock"))
+    [file] = Path("results").rglob("fold-0.json")
+    before, _, after = file.read_text().partition('"ranked": [[')
+    file.write_text(f'{before}"ranked": [[7{after[1:]}')
+    code, said = run_in_child(options)
+    assert (code, "Fold 0 is done" in said, "Fold 1 is done" in said) == (0, False, True)
+    assert outcome("results") == left_alone(options, monkeypatch)

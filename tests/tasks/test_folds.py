@@ -18,7 +18,7 @@ from artbench.tasks.samples import Sample
 from artbench.tasks.splits import cut_into_parts, keep_fraction, name_hash, select
 from artbench.tasks.table import Table, require_enough
 
-splits = st.sampled_from(list(HELD_OUT_PARTS))
+splits = st.sampled_from([split for split in HELD_OUT_PARTS if split != "given"])
 grouped_samples = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 60)), min_size=40, max_size=250).map(
     lambda rows: [Sample(f"id{number}", label, f"group{group}") for number, (label, group) in enumerate(rows)]
 )

@@ -16,6 +16,9 @@ from support import cli
 SIZES = {
     "wikiart-21": (80_833, 21, "60/20/20"),
     "wikiart-21-unseen-artists": (80_833, 21, "60/20/20"),
+    "wikiart-style": (81_444, 27, "given"),
+    "wikiart-genre": (64_992, 10, "given"),
+    "wikiart-artist": (19_050, 23, "given"),
     "rijks-type": (9607, 30, "80/10/10"),
     "rijks-material": (7788, 30, "80/10/10"),
     "rijks-artist": (6530, 30, "80/10/10"),

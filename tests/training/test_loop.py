@@ -1,4 +1,5 @@
 import copy
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -65,7 +66,18 @@ def test_the_last_short_batch_is_kept_unless_it_is_one_image(images, batches):
     network, seen = nn.Linear(30, 3), []
     network.register_forward_hook(lambda module, inputs, _: seen.append(len(inputs[0])) if module.training else None)
     train(noise(images)[0], "ots", network, lr=0.01, batch_size=4, max_epochs=1)
-    assert seen == batches
+    assert seen == batches * math.ceil(20 / len(batches))
+
+
+@pytest.mark.parametrize(
+    ("regime", "protocol", "images", "steps"),
+    [("ots", 2, 76, 38), ("ots", 2, 80, 20), ("ots", 1, 8, 2), ("scratch", 2, 8, 2)],
+)
+def test_an_epoch_has_whole_passes_and_at_least_twenty_steps(regime, protocol, images, steps):
+    recipe = replace(REGIMES[regime].recipe(protocol, lr=0.01), batch_size=4, max_epochs=1)
+    training = Training(nn.Linear(30, 3), recipe, replace(noise(images)[0], optimizer=find_optimizer("adam").spec))
+    training.run()
+    assert training.optimizer.state_dict()["state"][0]["step"] == steps
 
 
 def test_a_step_that_overflows_in_fp16_is_skipped_and_is_not_divergence():
@@ -133,7 +145,8 @@ def test_the_probe_is_scikit_learns_regression_refitted_on_training_and_validati
 
     validation = features[data.validation], data.labels[data.validation]
     scores = {
-        strength: regression(strength, data.train).score(*validation) for strength in (0.001, 0.003, 0.01, 0.03, 0.1)
+        strength: regression(strength, data.train).score(*validation)
+        for strength in (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
     }
     assert {trial.value: trial.validation_accuracy for trial in trials} == pytest.approx(scores)
     assert chosen == max(scores, key=scores.get)

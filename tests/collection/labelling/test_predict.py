@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -119,3 +122,21 @@ def test_the_command_line(model_file, pictures):
     assert "--model" in cli("predict", model_file, pictures, "--out", "b.xlsx", exit_code=2).stderr
     fitted = json.loads(cli("fit", "--task", pictures, "--model", TINY, "--out", "b.safetensors", "--json").stdout)
     assert fitted["description"]["classes"] == {"blue": 20, "green": 20, "red": 20}
+
+
+def test_a_killed_command_leaves_nothing_in_the_way(model_file, pictures):
+    code = f"""
+import os, artbench
+from artbench.collection.labelling import contact_sheet, predict
+contact_sheet.IMAGES_PER_PAGE = predict.IMAGES_AT_ONCE = 10
+shown = []
+def show(*arguments, show=predict._show):
+    shown.append(show(*arguments))
+    if len(shown) == 4:
+        os.kill(os.getpid(), 9)
+predict._show = show
+artbench.predict({str(model_file)!r}, "pictures", "out/a.xlsx", model={TINY!r})"""
+    Path("out").mkdir()
+    assert subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": "."}).returncode == -9
+    assert list(Path("out").iterdir()) == []
+    assert artbench.predict(model_file, pictures, "out/a.xlsx", model=TINY).images == 60

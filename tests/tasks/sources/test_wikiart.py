@@ -141,7 +141,7 @@ def test_artgans_zip_and_one_that_lacks_a_painting(make_task, tmp_path):
 
 def test_a_name_that_fits_two_files_is_not_guessed():
     with pytest.raises(ArtbenchError, match="could all be the same painting"):
-        match_files([Painting("Cubism/o'k_a.jpg", "")], [0], ["Cubism/o_k_a.jpg", "Cubism/ok_a.jpg"])
+        match_files([Painting("Cubism/o'k_a.jpg", "", {})], [0], ["Cubism/o_k_a.jpg", "Cubism/ok_a.jpg"])
 
 
 @pytest.fixture
@@ -172,3 +172,18 @@ def test_the_real_lists_give_the_pinned_rows(real_data, name):
     keys = [row["path"].split("/")[1] if name == "wikiart-21" else row["artist_slug"] for row in rows]
     key_and_part = {(keys[int(row)], part) for row, part in zip(table.ids, table.parts.tolist(), strict=True)}
     assert len(key_and_part) == len(dict(key_and_part)) == (80_833 - 1317 if name == "wikiart-21" else 1118)
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed"),
+    [("style", "Style/style_val.csv"), ("genre", "Genre/genre_val.csv"), ("artist", "Artist/artist_val")],
+)
+def test_the_published_tasks_test_on_exactly_the_published_lists(real_data, paintings, kind, listed):
+    task = open_task(f"wikiart-{kind}", real_data / "wikiart-lists")
+    table, pins = listed_table(task, list_task(task)), task.definition.pins
+    assert (table.digest, table.test_rows_digest) == (pins.table, pins.test_rows)
+    lines = [line.split(",") for line in (real_data / "wikiart-lists" / listed).read_text("utf-8").split("\n")]
+    numbers = {line[0]: line[-1] for line in lines if line[0].endswith(".jpg")}
+    tested = {paintings[int(table.ids[row])].path: table.labels[row] for row in table.fold(0).test}
+    assert tested.keys() == numbers.keys()
+    assert len({(numbers[path], tested[path]) for path in tested}) == len(table.classes)
