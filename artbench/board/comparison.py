@@ -9,6 +9,7 @@ from typing import Literal
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike
 from artbench.board.verification import check_one
+from artbench.results.official import changed_settings
 from artbench.results.schema import Result
 from artbench.scoring.pairs import MARGIN, class_differences, paired_difference
 
@@ -93,7 +94,9 @@ def compare(a: PathLike, b: PathLike) -> Comparison:
         no_interval=overall.no_interval,
         better=None if not overall.decisive else "a" if overall.mean > 0 else "b",
         margin=MARGIN,
-        settings={name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]},
+        settings={
+            name: (ours.get(name), theirs.get(name)) for name in ours | theirs if ours.get(name) != theirs.get(name)
+        },
         classes=sorted(classes, key=lambda each: -abs(each.difference)),
     )
 
@@ -116,8 +119,6 @@ def _incomparable(first: Result, second: Result) -> str | None:
 
 
 def _settings(result: Result) -> dict[str, object]:
-    named = result.model_dump(include={"model", "regime", "optimizer", "fraction", "seed"})
-    recipe = dict(result.recipe)
-    return named | {
-        name: recipe[name] or None for name in ("image_size", "lr", "lr_factors", "batch_size", "max_epochs")
-    }
+    named = result.model_dump(include={"model", "regime", "optimizer", "fraction", "shots", "seed"})
+    recipe, always = dict(result.recipe), ("image_size", "lr", "lr_factors", "batch_size", "max_epochs")
+    return named | changed_settings(result) | {name: recipe[name] or None for name in always}

@@ -70,7 +70,7 @@ def _overlapping(row_sets: Sequence[NDArray[np.int64]], clue: Clue) -> Iterator[
 
 
 def _names(result: Result, with_signer: bool) -> Hashable:
-    settings = result.regime, result.optimizer, result.fraction, result.recipe, result.protocol_version
+    settings = result.regime, result.optimizer, result.fraction, result.shots, result.recipe, result.protocol_version
     return result.model, settings, with_signer and result.signer
 
 

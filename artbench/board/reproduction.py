@@ -16,6 +16,7 @@ from artbench.base.home import cache_folder
 from artbench.board.rules import key_identity
 from artbench.board.statements import Statement, agrees, claimed_accuracy, tolerance, write_statement
 from artbench.board.verification import check_one
+from artbench.results.official import changed_settings
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.results.signing import signing_key
@@ -71,22 +72,20 @@ def reproduce(
             f"The result was run with a weights file of its own, {first.model_details.weights.source!r}.",
             "Give your copy of it as --weights, with the same :KEY if it has one.",
         )
-    declared_lr = first.optimizer_details and first.optimizer_details.declared_lr
     options = RunOptions.of(
         task=task or _builtin_task(first),
         model=_chosen("model", model, first.model),
         regime=first.regime,
         optimizer=first.optimizer and _chosen("optimizer", optimizer, first.optimizer),
         fraction=first.fraction,
+        shots=first.shots,
         data=data,
         split=first.data.split,
         group_by=first.data.group_by,
         seed=first.seed,
         folds=folds,
-        max_epochs=recipe.max_epochs or None,
         # A declared rate is left to the optimizer here, so that another one shows as a departure.
-        lr=None if recipe.tunes_lr or recipe.lr == declared_lr else recipe.lr,
-        batch_size=recipe.batch_size or None,
+        settings=changed_settings(first),
         weights=weights,
         tune_lr=recipe.tunes_lr,
         protocol=first.protocol_version,

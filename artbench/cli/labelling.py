@@ -34,6 +34,7 @@ def fit(
     out: Annotated[Path, Option(help="The model file to write, such as model.safetensors.")],
     regime: options.Regime = "probe",
     optimizer: options.Optimizer = None,
+    shots: options.Shots = None,
     data: options.Data = None,
     group_by: options.GroupBy = None,
     device: options.Device = None,
@@ -41,6 +42,7 @@ def fit(
     max_epochs: options.MaxEpochs = None,
     lr: options.Lr = None,
     batch_size: options.BatchSize = None,
+    set: options.Settings = None,
     weights: options.WeightsFile = None,
     examples: Annotated[bool, Option(help="Keep thumbnails of catalogued images, for the contact sheet.")] = True,
     overwrite: Overwrite = False,
@@ -83,9 +85,13 @@ def explain(
 
 
 def _show_fitted(fitted: "Fitted") -> None:
+    from artbench.protocol.settings import describe_changes  # brings pydantic, which `--help` does without
+
     about = fitted.description
     images = f"{sum(about.classes.values()):,} images in {len(about.classes)} classes"
     print_line(f"{about.model}, {about.regime}, on {about.task}: {images}", "bold")
+    if changes := describe_changes(about.shots, about.settings):
+        print_line(f"Not the regime's own recipe: {changes}.")
     print_line(f"Right on {percent(about.held_out_accuracy)} of {about.held_out_images:,} held-out images.")
     print_table(
         ["Target precision", "Confidence needed", "Share for a person to review"],

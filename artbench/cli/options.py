@@ -28,6 +28,10 @@ TuneLr = Annotated[bool, Option("--tune-lr", help="Choose among five rates in ea
 Optimizer = Annotated[str | None, Option(help="Named as a model is. By default adam.")]
 Lr = Annotated[float | None, Option(help="Instead of the optimizer's default rate.")]
 BatchSize = Annotated[int | None, Option(help="Instead of the recipe's.")]
+Shots = Annotated[int | None, Option(help="Learn from this many images of each class, validation included.")]
+Settings = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Change a field of the recipe. May be repeated.")
+]
 WeightsFile = Annotated[
     Path | None,
     Option(

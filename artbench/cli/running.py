@@ -35,6 +35,7 @@ def run(
     regime: options.Regime,
     optimizer: options.Optimizer = None,
     fraction: Annotated[float, Option(help="The share of training and validation images to keep.")] = 1.0,
+    shots: options.Shots = None,
     data: options.Data = None,
     split: options.Split = None,
     group_by: options.GroupBy = None,
@@ -45,6 +46,7 @@ def run(
     max_epochs: options.MaxEpochs = None,
     lr: options.Lr = None,
     batch_size: options.BatchSize = None,
+    set: options.Settings = None,
     weights: options.WeightsFile = None,
     tune_lr: options.TuneLr = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
@@ -70,6 +72,8 @@ def show_result(result: "SavedResult") -> None:
     print_table(
         ["", f"Score ± SD of {len(result.folds)} folds" if result.folds[1:] else "One fold", "95% interval"], rows
     )
+    if result.trained_parameters:
+        print_line(f"Trained parameters: {result.trained_parameters:,}.")
     if capped := [str(fold.fold) for fold in result.folds if fold.hit_epoch_cap]:
         print_line(
             f"Stopped by the cap of {result.recipe.max_epochs} epochs, not by patience: fold {', '.join(capped)}."

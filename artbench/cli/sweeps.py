@@ -14,15 +14,15 @@ from artbench.base.text import percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
 from artbench.cli.parsing import Command
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 
 if TYPE_CHECKING:
     from artbench.results.schema import Score
-    from artbench.sweeps.jobs import JobReport, SweepReport
+    from artbench.sweeps.jobs import Experiment, JobReport, MeanAndSd, OverSeeds, SweepReport
 
 app = Typer()
 
-LISTS = ("--tasks", "--models", "--regimes", "--optimizers", "--fractions", "--fold", "--gpus")
+LISTS = ("--tasks", "--models", "--regimes", "--optimizers", "--fractions", "--seeds", "--fold", "--gpus")
 SHOWN_LOG_LINES = 30
 STUDY_HELP = "A .toml sweep file, or rijks-transfer, rijks-small-collections or wikiart-optimizers."
 Names = Annotated[list[str] | None, Option(help="One or more, named as for `run`.")]
@@ -60,6 +60,8 @@ def sweep(
     regimes: Names = None,
     optimizers: Names = None,
     fractions: Annotated[list[float] | None, Option(help="Shares of the training and validation images.")] = None,
+    seeds: Annotated[list[int] | None, Option(help="Repeat each job with these, for a mean and SD.")] = None,
+    shots: options.Shots = None,
     data: options.Data = None,
     split: options.Split = None,
     group_by: options.GroupBy = None,
@@ -72,11 +74,12 @@ def sweep(
     max_epochs: options.MaxEpochs = None,
     lr: Annotated[float | None, Option(help="Instead of each optimizer's default rate.")] = None,
     batch_size: Annotated[int | None, Option(help="Instead of each recipe's.")] = None,
+    set: options.Settings = None,
     tune_lr: options.TuneLr = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and list the jobs.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run every combination of tasks, models, regimes, optimizers and fractions. Repeat it to carry on."""
+    """Run every combination of tasks, models, regimes, optimizers, fractions and seeds. Repeat it to carry on."""
     parameters = locals() | {"tune_lr": tune_lr or None}  # None leaves it to the sweep file
     answer = forward(artbench.sweep, parameters, show_jobs if dry_run else partial(show_comparison, out=out))
     if answer.failures:
@@ -84,26 +87,19 @@ def sweep(
 
 
 def show_jobs(sweep: "SweepReport") -> None:
-    _print_cells([_setting(job) | _published(job) for job in sweep.jobs])
+    _print_cells([_setting(job) | {"Seed": str(job.seed)} | _published(job) for job in sweep.jobs])
     print_line(f"Jobs: {len(sweep.jobs):,}. Nothing was downloaded or run.")
 
 
 def show_comparison(sweep: "SweepReport", out: Path) -> None:
     for task in dict.fromkeys(job.task for job in sweep.jobs):
         jobs = [job for job in sweep.jobs if job.task == task]
-        jobs.sort(key=lambda job: (-job.fraction, -(job.accuracy.mean if job.accuracy else -1)))
         official = {job.official for job in jobs if job.path}
         print_line(f"{task} (not official)" if official == {False} else task, "bold")
-        _print_cells(
-            [
-                _setting(job)
-                | {"Task": None, "Accuracy": _score(job.accuracy) or job.state}
-                | {"Balanced": _score(job.balanced_accuracy)}
-                | _published(job)
-                | {"Official": ("yes" if job.official else "no") if len(official) > 1 else None}
-                for job in jobs
-            ]
-        )
+        if experiments := [each for each in sweep.over_seeds if each.task == task]:
+            _print_cells([_over_seeds(each) for each in sorted(experiments, key=_best_first)])
+        else:
+            _print_cells([_one_job(job, len(official) > 1) for job in sorted(jobs, key=_best_first)])
         print_line()
     for job in sweep.failures:
         print_line(f"{job.state.capitalize()}: {job.title}", "bold red")
@@ -112,24 +108,45 @@ def show_comparison(sweep: "SweepReport", out: Path) -> None:
         print_line(job.error or "")
         print_line()
     if any(job.accuracy for job in sweep.jobs):
-        print_line("± is the SD over folds.")
+        print_line(f"± is the SD over {'seeds' if sweep.over_seeds else 'folds'}.")
     if any(job.published for job in sweep.jobs):
         print_line("The papers' protocols differ from ours: see docs/protocol.md.")
     counts = Counter("done already" if job.done_before and job.path else job.state for job in sweep.jobs)
     print_line(f"Jobs: {', '.join(f'{count:,} {state}' for state, count in sorted(counts.items()))}. Results: {out}")
 
 
-def _setting(job: "JobReport") -> dict[str, str | None]:
+def _best_first(row: "JobReport | OverSeeds") -> tuple[float, float]:
+    return -row.fraction, -(row.accuracy.mean if row.accuracy else -1)
+
+
+def _one_job(job: "JobReport", with_standing: bool) -> dict[str, str | None]:
+    standing = ("yes" if job.official else "no") if with_standing else None
+    return _setting(job) | {"Seed": str(job.seed)} | _scores(job, job.state) | {"Official": standing}
+
+
+def _over_seeds(experiment: "OverSeeds") -> dict[str, str | None]:
+    done, lacking = len(experiment.seeds), len(experiment.seeds_without_result)
+    seeds = f"{done} of {done + lacking}" if lacking else str(done)
+    return _setting(experiment) | {"Seeds": seeds} | _scores(experiment, "no result")
+
+
+def _scores(row: "JobReport | OverSeeds", otherwise: str) -> dict[str, str | None]:
+    scores = {"Accuracy": _score(row.accuracy) or otherwise, "Balanced": _score(row.balanced_accuracy)}
+    return {"Task": None} | scores | _published(row)
+
+
+def _setting(job: "Experiment") -> dict[str, str | None]:
     return {
         "Task": job.task,
         "Model": job.model,
         "Regime": job.regime,
         "Optimizer": f"{job.optimizer}, tuned" if job.tune_lr else job.optimizer,
         "Fraction": f"{job.fraction:g}",
+        "Settings": job.changes or None,
     }
 
 
-def _published(job: "JobReport") -> dict[str, str | None]:
+def _published(job: "Experiment") -> dict[str, str | None]:
     paper = job.published
     return {
         "Published": _figure(paper.accuracy, paper.accuracy_sd) if paper else None,
@@ -137,7 +154,7 @@ def _published(job: "JobReport") -> dict[str, str | None]:
     }
 
 
-def _score(score: "Score | None") -> str | None:
+def _score(score: "Score | MeanAndSd | None") -> str | None:
     return _figure(score.mean, score.sd) if score else None
 
 
@@ -147,6 +164,6 @@ def _figure(mean: float | None, sd: float | None) -> str | None:
 
 def _print_cells(rows: list[dict[str, str | None]]) -> None:
     """Without the columns that say nothing, so that the rest fit a terminal."""
-    usual = {"Fraction": "1", "Optimizer": DEFAULT_OPTIMIZER}
+    usual = {"Fraction": "1", "Seed": str(OFFICIAL_SEED), "Optimizer": DEFAULT_OPTIMIZER}
     columns = [column for column in rows[0] if any(row[column] not in (None, usual.get(column)) for row in rows)]
     print_table(columns, [[row[column] for column in columns] for row in rows])

@@ -1,4 +1,4 @@
-"""One image file to the pixels that a model sees: upright, sRGB, on white, short side resized, centre cropped."""
+"""One image file to the pixels that a model sees: upright, sRGB, on white, and framed as a square."""
 
 import io
 import logging
@@ -15,6 +15,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from artbench.images import other_formats, tiff
 from artbench.images.refusals import DAMAGED, UNKNOWN_FORMAT, WIDE_SAMPLES, Refused, require_within_limit
+from artbench.protocol.recipes import Framing
 
 Pixels = NDArray[np.uint8]
 
@@ -23,6 +24,9 @@ Pixels = NDArray[np.uint8]
 LARGE = 8
 # An image this many times as long as wide is cut down before it is enlarged, which would otherwise take gigabytes.
 SLIVER = 9
+FRAMING_OPTIONS: dict[Framing, dict[str, str]] = {"crop": {"crop": "centre"}, "pad": {}, "squash": {"size": "force"}}
+# Near zero once it is normalised, like the corners of a rotated image.
+PADDING_GREY = 128
 SIGNATURE_BYTES = 40
 # libvips also opens drawings and matrices, whatever the file is called.
 PHOTO_LOADERS = ("jpeg", "uhdr", "png", "tiff", "webp", "gif", "heif")
@@ -41,13 +45,13 @@ class Decoded(NamedTuple):
     damage: str | None
 
 
-def decode(content: Path | bytes, sizes: Sequence[int]) -> Decoded:
+def decode(content: Path | bytes, sizes: Sequence[int], framing: Framing = "crop") -> Decoded:
     """Never raises for a bad file: a damaged one is decoded as far as it goes, and `damage` says what is wrong."""
     try:
         try:
-            return Decoded([_square(content, size, strict=True) for size in sizes], None)
+            return Decoded([_square(content, size, framing, strict=True) for size in sizes], None)
         except pyvips.Error:
-            return Decoded([_square(content, size, strict=False) for size in sizes], DAMAGED)
+            return Decoded([_square(content, size, framing, strict=False) for size in sizes], DAMAGED)
     except Refused as refusal:
         return Decoded([], str(refusal))
     except OSError as error:
@@ -56,7 +60,7 @@ def decode(content: Path | bytes, sizes: Sequence[int]) -> Decoded:
         return Decoded([], "JPEG of more than 8 bits is not supported" if _is_deep_jpeg(content) else DAMAGED)
 
 
-def _square(content: Path | bytes, size: int, strict: bool) -> Pixels:
+def _square(content: Path | bytes, size: int, framing: Framing, strict: bool) -> Pixels:
     with _opened(content) as (file, source):
         start = file.read(SIGNATURE_BYTES)
         tags = tiff.read_tags(file) if start.startswith(tiff.SIGNATURES) else {}
@@ -74,8 +78,8 @@ def _square(content: Path | bytes, size: int, strict: bool) -> Pixels:
             # libvips takes any further channel for transparency.
             image = header[: header.bands - tiff.masks(tags)] if header.hasalpha() and tiff.masks(tags) else header
         short, long = sorted([image.width, image.height])
-        is_sliver = short < size and long > SLIVER * short
-        options = {"height": size, "crop": "centre", **_colour_options(image)}
+        is_sliver = framing == "crop" and short < size and long > SLIVER * short
+        options = {"height": size, **FRAMING_OPTIONS[framing], **_colour_options(image)}
         if image is header and not is_sliver and (_upright(image) or short > LARGE * size):
             image = pyvips.Image.thumbnail_source(source, size, option_string=f"fail_on={fail_on}", **options)
         else:
@@ -85,6 +89,8 @@ def _square(content: Path | bytes, size: int, strict: bool) -> Pixels:
             image = image.colourspace("srgb")
         if image.bands > 3:
             image = image[:4].flatten(background=255)
+        if framing == "pad":
+            image = image.gravity("centre", size, size, extend="background", background=PADDING_GREY)
         pixels: Pixels = image.numpy()
         return pixels
 

@@ -1,4 +1,4 @@
-"""The pixel cache: each image is decoded once for each size, to uint8 on disk, under its file's SHA-256."""
+"""The pixel cache: each image is decoded once for each size and framing, to uint8 on disk, under its file's SHA-256."""
 
 import importlib.metadata
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,7 @@ from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.sets import ImageSet
+from artbench.protocol.recipes import Framing
 
 PIXEL_FORMAT = 3
 
@@ -28,31 +29,35 @@ class Damage(NamedTuple):
 
 
 @cache
-def pixel_key(size: int) -> str:
+def pixel_key(size: int, framing: Framing) -> str:
     """Everything besides an image's bytes that decides its pixels."""
-    return f"{size}-{digest_of([PIXEL_FORMAT, importlib.metadata.version('pyvips-binary')])[:12]}"
+    frame = size if framing == "crop" else f"{size}-{framing}"
+    return f"{frame}-{digest_of([PIXEL_FORMAT, importlib.metadata.version('pyvips-binary')])[:12]}"
 
 
-def pixel_store(size: int) -> RowStore:
+def pixel_store(size: int, framing: Framing = "crop") -> RowStore:
     """Rows are (size, size, 3), and a row's note is the damage that its file has."""
-    return RowStore(cache_folder() / "pixels" / pixel_key(size))
+    return RowStore(cache_folder() / "pixels" / pixel_key(size, framing))
 
 
-def cached_pixels(images: ImageSet, digests: Mapping[str, str], size: int) -> RowStore:
+def cached_pixels(images: ImageSet, digests: Mapping[str, str], size: int, framing: Framing = "crop") -> RowStore:
     """The store with these images' pixels. It decodes again whatever it loses while it is in use."""
-    return RowStore(cache_folder() / "pixels" / pixel_key(size), lambda: cache_pixels(images, digests, [size]))
+    folder = cache_folder() / "pixels" / pixel_key(size, framing)
+    return RowStore(folder, lambda: cache_pixels(images, digests, [size], framing))
 
 
-def cache_pixels(images: ImageSet, digests: Mapping[str, str], sizes: Sequence[int]) -> dict[str, Damage]:
+def cache_pixels(
+    images: ImageSet, digests: Mapping[str, str], sizes: Sequence[int], framing: Framing = "crop"
+) -> dict[str, Damage]:
     """Decode what the cache lacks, in one pass for all sizes. Returns the damaged images by id."""
-    stores = {size: pixel_store(size) for size in sizes}
+    stores = {size: pixel_store(size, framing) for size in sizes}
     ids_by_digest = {digest: sample_id for sample_id, digest in digests.items()}
     failures: dict[str, str] = {}
     if any(store.missing(ids_by_digest) for store in stores.values()):
         # A second run on the same images waits here, and then finds nothing left to do.
         with locked(cache_folder() / "locks" / f"pixels-{digest_of(sorted(ids_by_digest))}"):
             missing = dict.fromkeys(digest for store in stores.values() for digest in store.missing(ids_by_digest))
-            failures = _decode_into(stores, images, {ids_by_digest[digest]: digest for digest in missing})
+            failures = _decode_into(stores, images, {ids_by_digest[digest]: digest for digest in missing}, framing)
     damaged = {}
     for sample_id, digest in digests.items():
         if digest in failures:
@@ -62,7 +67,9 @@ def cache_pixels(images: ImageSet, digests: Mapping[str, str], sizes: Sequence[i
     return damaged
 
 
-def _decode_into(stores: Mapping[int, RowStore], images: ImageSet, digests: Mapping[str, str]) -> dict[str, str]:
+def _decode_into(
+    stores: Mapping[int, RowStore], images: ImageSet, digests: Mapping[str, str], framing: Framing
+) -> dict[str, str]:
     """Returns the reason for each digest that gave no pixels. That may pass, so it is not cached."""
     from artbench.images.decoding import Decoded, decode
 
@@ -70,7 +77,7 @@ def _decode_into(stores: Mapping[int, RowStore], images: ImageSet, digests: Mapp
         """Pixels are filed under the digest, so they must come from the very bytes that have it."""
         sample_id, content = image
         before = _status(content)
-        decoded = decode(content, sizes)
+        decoded = decode(content, sizes, framing)
         if _digest(image)[1] != digests[sample_id] or _status(content) != before:
             raise ArtbenchError(
                 f"The image {sample_id} has changed or gone since the command began.",

@@ -137,11 +137,17 @@ class OptimizerSpec:
     summary: str
     lr: Mapping[str, float]
     """The default learning rate for each of "ots", "ft" and "scratch"."""
-    build: Callable[[Iterable[nn.Parameter], float], Optimizer]
+    build: Callable[[Iterable[Any], float], Optimizer]
+    """Takes the parameters to train, and the rate."""
     aliases: tuple[str, ...] = ()
+    needs_names: bool = False
+    """`build` then gets (name, parameter) pairs: `encoder.` before the model's own names, and `head.` ones last."""
+    needs_closure: bool = False
+    """`step` then gets a function that takes the batch's loss and gradients again, and returns the loss."""
 
     def __post_init__(self) -> None:
         _check_spec(self)
+        _require(self, "needs_names needs_closure", "True or False", lambda flag: isinstance(flag, bool))
         _require(
             self,
             "lr",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from artbench.protocol.recipes import PRETRAINED_SIZE, Recipe
+from artbench.protocol.recipes import PRETRAINED_SIZE, Candidates, WeightedRecipe
 from artbench.regimes.regime import Regime
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ UNSEEN_CLASS_LOGIT = -1e4
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbeRecipe(Recipe):
-    probe_strengths: tuple[float, ...]
+class ProbeRecipe(WeightedRecipe):
+    probe_strengths: Candidates
     """The values of C, smallest first."""
 
 
@@ -35,13 +35,13 @@ class Probe(Regime[ProbeRecipe]):
 
     def learn(self, recipe: ProbeRecipe, data: "FoldData") -> "Fit":
         """C is chosen by validation accuracy, the smallest on a tie, and the head refitted on both parts."""
-        from artbench.training.fitting import Fit
+        from artbench.training.fitting import Fit, count_parameters
 
         strengths = recipe.probe_strengths
         trials = list(map(data.validate, _heads(data, data.train, strengths), strengths))
         chosen = max(trials, key=lambda trial: trial.validation_accuracy or 0).value
         [head] = _heads(data, data.train_and_validation, [chosen])
-        return Fit(head, chosen, trials)
+        return Fit(head, chosen, trials, trained_parameters=count_parameters(head))
 
 
 def _heads(data: "FoldData", rows: "Rows", strengths: Sequence[float]) -> "list[nn.Module]":
@@ -51,14 +51,14 @@ def _heads(data: "FoldData", rows: "Rows", strengths: Sequence[float]) -> "list[
     from threadpoolctl import threadpool_limits
 
     scaler = StandardScaler()
-    features = scaler.fit_transform(data.features(rows))
+    features, labels, weights = scaler.fit_transform(data.features(rows)), data.labels[rows], data.row_weights(rows)
     # Each fit starts from the one before, which changes the path to the optimum but not the optimum.
     regression = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
     # NumPy and SciPy each bring a BLAS, and their idle threads spin against each other: one thread is far quicker.
     with warnings.catch_warnings(), threadpool_limits(1, "blas"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        fits = (regression.set_params(C=strength).fit(features, data.labels[rows]) for strength in strengths)
+        fits = (regression.set_params(C=strength).fit(features, labels, weights) for strength in strengths)
         return [_as_head(fit, scaler, data) for fit in fits]
 
 

@@ -7,6 +7,7 @@ from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
+from artbench.protocol.settings import as_texts
 from artbench.regimes import REGIMES
 from artbench.results.schema import FoldRecord, Result, RunSettings
 from artbench.tasks.definition import official_task
@@ -37,6 +38,8 @@ def reasons_before_training(
         reasons.append("the weights are not the model's declared ones")
     if run.fraction not in OFFICIAL_FRACTIONS:
         reasons.append(f"the fraction {run.fraction} is not an official one")
+    if run.shots:
+        reasons.append(f"it is a {run.shots}-shot run")
     if tuple(folds) != folds_of(split):
         reasons.append(f"it has {len(set(folds))} of the {len(folds_of(split))} folds")
     if run.seed != OFFICIAL_SEED:
@@ -54,6 +57,11 @@ def official_recipe(run: RunSettings) -> Recipe:
     lr = run.optimizer_details.declared_lr if run.optimizer_details else None
     recipe: Recipe = REGIMES[run.regime].recipe(run.protocol_version, run.model_details.sizes, lr, run.recipe.tunes_lr)
     return recipe
+
+
+def changed_settings(run: RunSettings) -> dict[str, str]:
+    """What `--set` takes to turn the official recipe into the run's."""
+    return as_texts({name: ours for name, (ours, _) in run.recipe.differences(official_recipe(run)).items()})
 
 
 def _model_departures(run: RunSettings) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """The format of `result.json`. Released files must keep opening, so it grows only by fields with defaults."""
 
 import json
-from typing import Annotated, Literal
+from dataclasses import MISSING, fields
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
@@ -76,10 +77,15 @@ class RecipeRecord(Record):
     def tunes_lr(self) -> bool:
         return len(self.lr_factors) > 1
 
-    def departures_from(self, recipe: Recipe) -> list[str]:
+    def differences(self, recipe: Recipe) -> dict[str, tuple[Any, Any]]:
+        """This record's value and the recipe's, for each field in which they differ."""
+        unused = {field.name: field.default for field in fields(recipe) if field.default is not MISSING}
         ours, theirs = self.model_dump(), self.of(recipe).model_dump()
-        differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-        return [f"{name} is {ours.get(name)}, not {theirs.get(name)}" for name in differing]
+        pairs = {name: (ours.get(name, unused.get(name)), theirs.get(name, unused.get(name))) for name in ours | theirs}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+    def departures_from(self, recipe: Recipe) -> list[str]:
+        return [f"{name} is {ours}, not {theirs}" for name, (ours, theirs) in self.differences(recipe).items()]
 
 
 class Provider(Record):
@@ -191,6 +197,8 @@ class RunSettings(Record):
     regime: RegimeName
     optimizer: str | None
     fraction: Annotated[float, Field(gt=0, le=1)]
+    shots: Annotated[int, Field(ge=1)] | None = None
+    """The most images of each class that a fold learnt from."""
     seed: int
     recipe: RecipeRecord
     model_details: ModelDetails
@@ -214,3 +222,5 @@ class Result(RunSettings):
     versions: dict[str, str]
     signer: Signer
     folds: list[FoldRecord]
+    trained_parameters: int | None = None
+    """In each fold, with the head. None if the regime trains none, and in results from before they were counted."""

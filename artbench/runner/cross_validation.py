@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from artbench.base.errors import Diverged
-from artbench.protocol.recipes import Recipe
+from artbench.base.errors import Diverged, some_of
+from artbench.base.progress import say
+from artbench.protocol.recipes import Recipe, WeightedRecipe
 from artbench.results.predictions import Predictions, ranked_classes
 from artbench.results.schema import Curves, FoldRecord
 from artbench.runner.job import Job
 from artbench.runner.workspace import FoldOutcome
-from artbench.tasks.table import Rows, Table
+from artbench.tasks.shots import with_shots
+from artbench.tasks.table import Fold, Rows, Table
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features
@@ -61,6 +63,7 @@ class CrossValidation:
             labels=job.data.table.labels,
             train=train,
             validation=validation,
+            balanced=isinstance(recipe, WeightedRecipe) and recipe.class_weights == "balanced",
             device=self.device,
             seed=seed,
             builder=job.builder,
@@ -82,8 +85,8 @@ class CrossValidation:
         self, fold: int, recipe: Recipe | None = None, checkpoint: Path | None = None, fraction: float | None = None
     ) -> TestedFold:
         plan, device = self.job.plan, self.device
-        recipe, rows = recipe or plan.recipe, self.job.data.table.fold(fold, fraction or plan.options.fraction)
-        title = f"Fold {fold} at {plan.regime.candidates(recipe)[0]:g}" if plan.options.tune_lr else f"Fold {fold}"
+        recipe, rows = recipe or plan.recipe, self._rows(fold, fraction)
+        title = f"Fold {fold} at {plan.regime.candidates(recipe)[0]:g}" if plan.tunes_lr else f"Fold {fold}"
         fit = self.fit(recipe, rows.train, rows.validation, derived_seed(plan.options.seed, fold), title, checkpoint)
         with device.working():
             outputs = logits(fit.network, self.inputs, rows.test, fit.batch_size).cpu().numpy()
@@ -95,7 +98,7 @@ class CrossValidation:
         record = FoldRecord(
             fold=fold,
             train_images=len(rows.train),
-            validation_images=len(rows.validation),
+            validation_images=len(np.setdiff1d(rows.validation, rows.train)),
             test_images=len(rows.test),
             chosen=fit.chosen,
             trials=fit.trials,
@@ -114,8 +117,26 @@ class CrossValidation:
         exact = outputs.astype(np.float64)
         confidence = 1 / np.exp(exact - exact.max(axis=1, keepdims=True)).sum(axis=1)
         ranked = ranked_classes(exact).tolist()
-        outcome = FoldOutcome(record=record, ranked=ranked, confidence=confidence.tolist(), speed=self.speed)
+        outcome = FoldOutcome(
+            record=record,
+            ranked=ranked,
+            confidence=confidence.tolist(),
+            speed=self.speed,
+            trained_parameters=fit.trained_parameters,
+        )
         return TestedFold(fit, rows.test, outputs, outcome)
+
+    def _rows(self, fold: int, fraction: float | None) -> Fold:
+        table, options = self.job.data.table, self.job.plan.options
+        rows = table.fold(fold, fraction or options.fraction)
+        if not options.shots:
+            return rows
+        counts = np.bincount(np.delete(table.labels, rows.test), minlength=len(table.classes))
+        if short := [
+            f"{name!r} ({count})" for name, count in zip(table.classes, counts, strict=True) if count < options.shots
+        ]:
+            say(f"Fold {fold} has under {options.shots} images of these classes, and takes all: {some_of(short)}.")
+        return with_shots(table, rows, options.shots, options.seed)
 
 
 def held_out_logits(folds: Sequence[TestedFold]) -> tuple[Rows, NDArray[np.float32]]:

@@ -57,6 +57,7 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
     settings = run_settings(plan, Identity(key="", weights_digest=digest, parameters=0, width=0))
     on_builtin_task = official_task(split, table_digest, classes) is not None
     samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
+    kept = sum(min(count, options.shots or count) for count in classes.values())
     return DryRun(
         command=plan.command,
         task=definition.name,
@@ -75,14 +76,17 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
         weights_download_bytes=weights.download_bytes if weights and recipe.pretrained and not options.weights else 0,
         images_per_second=rate,
         assumed_epochs=plan.regime.usual_epochs(recipe),
-        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + model_seconds(plan, split, samples, rate),
+        estimated_seconds=samples / DECODED_IMAGES_PER_SECOND + model_seconds(plan, split, samples, rate, kept),
     )
 
 
-def model_seconds(plan: Plan, split: Split, samples: int, rate: float) -> float:
-    """About how long the plan's folds take with a model that runs at `rate`, from decoded images."""
+def model_seconds(plan: Plan, split: Split, samples: int, rate: float, kept: int | None = None) -> float:
+    """About how long the plan's folds take with a model that runs at `rate`, from decoded images.
+
+    `kept` is how many of the samples --shots leaves.
+    """
     tested, validated = HELD_OUT_PARTS[split]
-    part = samples * plan.options.fraction / PARTS
+    part = (kept or samples) * plan.options.fraction / PARTS
     trained = (PARTS - tested - validated) * part
     one_epoch = (
         trained * plan.regime.passes_per_epoch(plan.recipe, math.ceil(trained)) + validated * part * EVALUATION_COST

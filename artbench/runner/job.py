@@ -50,10 +50,12 @@ class Job:
             [plan.model.name, self.identity.key, options.weights is None],
             optimizer and [optimizer.name, identify_optimizer(optimizer)],
         ]
+        decisive += [options.shots] if options.shots else []
         words = [self.task_name, plan.model.name, options.regime]
         words += [optimizer.name] if optimizer else []
-        words += ["tuned"] if options.tune_lr else []
+        words += ["tuned"] if plan.tunes_lr else []
         words += [f"f{options.fraction}"] if options.fraction != 1 else []
+        words += [f"{options.shots}-shot"] if options.shots else []
         return "_".join([*map(slug, words), digest_of(decisive)[:12]])
 
 
@@ -71,10 +73,10 @@ def prepare_job(plan: Plan, data: TaskData | None = None, checkpoint: Path | Non
     builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key).with_digest()
     if plan.model.plugin.builtin:
         identity = identify_builtin(builder)
-        data = data or load_task(plan.task, [recipe.image_size], listing)
+        data = data or load_task(plan.task, [recipe.image_size], listing, recipe.framing)
     else:
         backbone = _checked_plugin_model(plan, builder)
-        data = data or load_task(plan.task, [recipe.image_size], listing)
+        data = data or load_task(plan.task, [recipe.image_size], listing, recipe.framing)
         identity = identify_plugin_model(builder, backbone, plan.model.plugin, data)
     return Job(plan=plan, data=data, builder=builder, identity=identity)
 

@@ -13,6 +13,7 @@ from artbench.base.files import PathLike
 from artbench.plugins.weights import OwnWeights
 from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import OFFICIAL_SEED, PROTOCOL_VERSION
+from artbench.protocol.settings import as_texts
 from artbench.regimes import REGIMES
 from artbench.tasks.lookup import TaskLike
 
@@ -26,6 +27,7 @@ class RunOptions:
     regime: str
     optimizer: str | None = None
     fraction: float = 1.0
+    shots: int | None = None
     data: PathLike | None = None
     seed: int = OFFICIAL_SEED
     folds: tuple[int, ...] = ()
@@ -37,6 +39,8 @@ class RunOptions:
     max_epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
+    settings: tuple[tuple[str, str], ...] = ()
+    """Each key of --set, with its value as text."""
     weights: OwnWeights | None = None
     tune_lr: bool = False
     protocol: int = PROTOCOL_VERSION
@@ -59,6 +63,7 @@ class RunOptions:
         epochs, batch_size, lr = self.max_epochs, self.batch_size, self.lr
         for flag, value, valid, wanted in [
             ("--fraction", self.fraction, 0 < self.fraction <= 1, "a number above 0 and at most 1, such as 0.1"),
+            ("--shots", self.shots, self.shots is None or self.shots >= 1, "at least 1"),
             ("--fold", list(self.folds), set(self.folds) <= set(FOLDS), "folds from 0 to 4"),
             ("--max-epochs", epochs, epochs is None or epochs >= 1, "at least 1"),
             ("--batch-size", batch_size, batch_size is None or batch_size >= 2, "at least 2"),
@@ -66,6 +71,10 @@ class RunOptions:
         ]:
             if not valid:
                 raise ArtbenchError(f"{flag} cannot be {value}.", f"Give {wanted}.")
+        if self.shots and self.fraction != 1:
+            raise ArtbenchError("--shots and --fraction both choose the training images.", "Give one of them.")
+        if twice := [key for key, _ in self.settings if key in self.recipe_changes]:
+            raise ArtbenchError(f"{twice[0]} is set twice: by --set and by its own option.", "Keep one.")
         regime = REGIMES[self.regime]
         if self.weights and not self.weights.file.is_file():
             raise ArtbenchError(f"There is no file {self.weights.file}.", "Check the path given as --weights.")
@@ -90,7 +99,9 @@ def _plain(name: str, value: Any) -> Any:
             return OwnWeights.of(Path(value).expanduser())
         case "fraction" | "lr":
             return float(str(value))  # a float32 would turn 0.1 into 0.10000000149
-        case "seed" | "max_epochs" | "batch_size":
+        case "settings":
+            return tuple(as_texts(value).items())
+        case "seed" | "shots" | "max_epochs" | "batch_size":
             return _whole(f"--{name.replace('_', '-')}", value)
         case "folds":
             folds = value if isinstance(value, Iterable) else [value]

@@ -4,11 +4,12 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError, some_of
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_model, find_optimizer
 from artbench.protocol.folds import DEFAULT_SPLIT, Split, folds_of
-from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe
+from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe, TrainingRecipe
+from artbench.protocol.settings import with_settings
 from artbench.regimes import REGIMES
 from artbench.regimes.regime import Regime
 from artbench.runner.options import RunOptions
@@ -34,9 +35,13 @@ class Plan:
         return self.options.folds or folds_of(split)
 
     @property
+    def tunes_lr(self) -> bool:
+        return isinstance(self.recipe, TrainingRecipe) and self.recipe.lr_factors != (1.0,)
+
+    @property
     def trial_recipes(self) -> list[Recipe]:
-        """What each fold trains with, one after the other. Only --tune-lr makes several."""
-        if not self.options.tune_lr:
+        """What each fold trains with, one after the other. Only tuning the rate makes several."""
+        if not self.tunes_lr:
             return [self.recipe]
         return [self.regime.with_candidate(self.recipe, lr) for lr in self.regime.candidates(self.recipe)]
 
@@ -52,6 +57,7 @@ class Plan:
             "regime": options.regime,
             "optimizer": self.optimizer.name if self.optimizer and self.optimizer.name != DEFAULT_OPTIMIZER else None,
             "fraction": None if options.fraction == 1 else options.fraction,
+            "shots": options.shots,
             "seed": None if options.seed == OFFICIAL_SEED else options.seed,
             "max-epochs": options.max_epochs,
             "lr": options.lr,
@@ -59,6 +65,7 @@ class Plan:
             "weights": options.weights and f"./{options.weights.public_name}",
         }
         pairs = [*flags.items(), *(("fold", fold) for fold in options.folds)]
+        pairs += [("set", f"{key}={text}") for key, text in options.settings]
         words = [word for flag, value in pairs if value is not None for word in (f"--{flag}", str(value))]
         return shlex.join(["artbench", "run", *words, *(["--tune-lr"] if options.tune_lr else [])])
 
@@ -75,9 +82,16 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
         )
     optimizer = find_optimizer(options.optimizer or DEFAULT_OPTIMIZER) if regime.uses_optimizer else None
     declared_lr = regime.declared_lr(optimizer.spec.lr) if optimizer else None
-    if optimizer and declared_lr is None and options.lr is None:
+    sizes = model.spec.preprocessing.sizes
+    official = regime.recipe(options.protocol, sizes, declared_lr, options.tune_lr)
+    recipe = with_settings(replace(official, **options.recipe_changes), dict(options.settings), regime.name)
+    if optimizer and recipe.lr is None:
         raise ArtbenchError(f"{optimizer.name} declares no learning rate for {regime.name}.", "Give one with --lr.")
-    official = regime.recipe(options.protocol, model.spec.preprocessing.sizes, declared_lr, options.tune_lr)
+    if sizes and recipe.image_size not in sizes:
+        raise ArtbenchError(
+            f"{model.name} does not take {recipe.image_size}-pixel images.",
+            f"Set image_size to {some_of(sizes)}, or choose another model.",
+        )
     task = task or open_task(options.task, options.data)
     pooling = options.pool_splits and task.definition.split in (None, "given")
     definition = task.definition.adjusted(DEFAULT_SPLIT if pooling else options.split, options.group_by)
@@ -87,5 +101,5 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
         model=model,
         optimizer=optimizer,
         regime=regime,
-        recipe=replace(official, **options.recipe_changes),
+        recipe=recipe,
     )

@@ -49,6 +49,7 @@ def result_files(job: Job, outcomes: Sequence[FoldOutcome], key: asyncssh.SSHKey
         versions={"python": platform.python_version()} | versions,
         signer=schema.Signer(public_key=public_key_line(key)),
         folds=folds,
+        trained_parameters=outcomes[0].trained_parameters,
     )
     reasons = unofficial_reasons(draft)
     return signed_files(draft.model_copy(update={"official": not reasons, "unofficial_reasons": reasons}), packed, key)
@@ -62,6 +63,7 @@ def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
         regime=options.regime,
         optimizer=optimizer.name if optimizer else None,
         fraction=options.fraction,
+        shots=options.shots,
         seed=options.seed,
         recipe=schema.RecipeRecord.of(plan.recipe),
         model_details=schema.ModelDetails(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from artbench.base.files import PathLike, require_writable
 from artbench.protocol.recipes import OFFICIAL_SEED
+from artbench.protocol.settings import GivenSettings
 from artbench.results.signing import signing_key
 from artbench.results.store import SavedResult
 from artbench.runner.options import RunOptions
@@ -23,6 +24,7 @@ def run(
     *,
     optimizer: PathLike | None = None,
     fraction: float = 1.0,
+    shots: int | None = None,
     data: PathLike | None = None,
     split: str | None = None,
     group_by: str | None = None,
@@ -33,12 +35,13 @@ def run(
     max_epochs: int | None = None,
     lr: float | None = None,
     batch_size: int | None = None,
+    set: GivenSettings | None = None,
     weights: PathLike | None = None,
     tune_lr: bool = False,
     dry_run: bool = False,
 ) -> "SavedResult | DryRun":
     """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is."""
-    plan, out = make_plan(RunOptions.of(**locals(), folds=fold)), Path(out).expanduser()
+    plan, out = make_plan(RunOptions.of(**locals(), folds=fold, settings=set)), Path(out).expanduser()
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.runner.dry_run import estimate_run

@@ -20,6 +20,7 @@ class FoldOutcome(Record):
     confidence: list[float]
     speed: tuple[float, str] | None
     """The backbone's images per second, and where that was measured."""
+    trained_parameters: int | None = None
 
 
 class Workspace:

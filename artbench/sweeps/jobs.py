@@ -1,7 +1,10 @@
 """What a sweep knows of each job while it runs, and what it reports at the end."""
 
+import statistics
 import traceback
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -9,6 +12,8 @@ from typing import Literal
 from artbench.base.errors import ArtbenchError, Diverged, explain, wants_tracebacks
 from artbench.base.progress import say
 from artbench.base.text import percent
+from artbench.protocol.recipes import OFFICIAL_SEED
+from artbench.protocol.settings import describe_changes
 from artbench.results.published import Published, published_figures
 from artbench.results.schema import Score
 from artbench.results.store import SavedResult
@@ -21,13 +26,27 @@ State = Literal["planned", "done", "failed", "diverged"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobReport:
+class Experiment:
+    """A job, whatever its seed."""
+
     task: str
     model: str
     regime: str
     optimizer: str | None
     fraction: float
     tune_lr: bool
+    shots: int | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    published: Published | None = None
+
+    @property
+    def changes(self) -> str:
+        return describe_changes(self.shots, self.settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobReport(Experiment):
+    seed: int = OFFICIAL_SEED
     command: str
     """Runs this job alone."""
     state: State = "planned"
@@ -38,19 +57,63 @@ class JobReport:
     official: bool | None = None
     accuracy: Score | None = None
     balanced_accuracy: Score | None = None
-    published: Published | None = None
     error: str | None = None
     log: str | None = None
 
     @property
     def title(self) -> str:
         tuned, fraction = "tuned" if self.tune_lr else "", f"f={self.fraction:g}" if self.fraction != 1 else ""
-        return " ".join(filter(None, [self.task, self.model, self.regime, self.optimizer, tuned, fraction]))
+        seed = "" if self.seed == OFFICIAL_SEED else f"seed {self.seed}"
+        words = [self.task, self.model, self.regime, self.optimizer, tuned, fraction, self.changes, seed]
+        return " ".join(filter(None, words))
+
+
+@dataclass(frozen=True)
+class MeanAndSd:
+    mean: float
+    sd: float | None
+    """The sample standard deviation; None for a single value."""
+
+    @classmethod
+    def of(cls, scores: Sequence[Score | None]) -> "MeanAndSd | None":
+        means = [score.mean for score in scores if score]
+        return cls(statistics.fmean(means), statistics.stdev(means) if means[1:] else None) if means else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverSeeds(Experiment):
+    seeds: list[int]
+    """Those that gave a result, which alone are in the scores."""
+    seeds_without_result: list[int]
+    accuracy: MeanAndSd | None
+    balanced_accuracy: MeanAndSd | None
+
+    @classmethod
+    def of(cls, jobs: Sequence[JobReport]) -> "OverSeeds":
+        # A finished job knows its task's built-in name.
+        first = min(jobs, key=lambda job: job.path is None)
+        return cls(
+            **{each.name: getattr(first, each.name) for each in fields(Experiment)},
+            seeds=[job.seed for job in jobs if job.path],
+            seeds_without_result=[job.seed for job in jobs if not job.path],
+            accuracy=MeanAndSd.of([job.accuracy for job in jobs]),
+            balanced_accuracy=MeanAndSd.of([job.balanced_accuracy for job in jobs]),
+        )
 
 
 @dataclass(frozen=True)
 class SweepReport:
     jobs: list[JobReport]
+    over_seeds: list[OverSeeds] = field(default_factory=list)
+    """One for each experiment, if any has several seeds."""
+
+    @classmethod
+    def of(cls, jobs: "Sequence[SweepJob]") -> "SweepReport":
+        reports = [with_published(job.report) for job in jobs]
+        experiments = defaultdict(list)
+        for job, report in zip(jobs, reports, strict=True):
+            experiments[replace(job.options, seed=OFFICIAL_SEED)].append(report)
+        return cls(reports, list(map(OverSeeds.of, experiments.values())) if len(experiments) < len(jobs) else [])
 
     @property
     def failures(self) -> list[JobReport]:
@@ -136,6 +199,6 @@ class SweepJob:
 def with_published(job: JobReport) -> JobReport:
     setting = attrgetter("task", "model", "regime", "fraction")
     for figure in published_figures():
-        if setting(figure) == setting(job) and figure.optimizer in (None, job.optimizer):
+        if setting(figure) == setting(job) and figure.optimizer in (None, job.optimizer) and not job.shots:
             return replace(job, published=figure)
     return job

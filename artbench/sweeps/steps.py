@@ -50,6 +50,9 @@ def check(options: RunOptions) -> JobReport:
         optimizer=plan.optimizer.name if plan.optimizer else None,
         fraction=options.fraction,
         tune_lr=options.tune_lr,
+        seed=options.seed,
+        shots=options.shots,
+        settings=dict(options.settings),
         command=plan.command,
     )
 
@@ -69,7 +72,7 @@ def prepare(options: RunOptions, out: Path) -> PreparedJob:
 
     plan = _plan(options)
     recipe = plan.recipe
-    task_key = options.task, options.data, options.split, options.group_by, recipe.image_size
+    task_key = options.task, options.data, options.split, options.group_by, recipe.image_size, recipe.framing
     data, pickled = _once(_tasks, task_key, lambda: _load(plan))
     alike = _once(
         _jobs_by_model, (task_key, options.model, recipe.pretrained, recipe.frozen), lambda: prepare_job(plan, data)
@@ -115,7 +118,7 @@ def _once(known: dict[object, Loaded | ArtbenchError], key: object, load: Callab
 
 
 def _load(plan: Plan) -> tuple[TaskData, bytes]:
-    data = load_task(plan.task, [plan.recipe.image_size])
+    data = load_task(plan.task, [plan.recipe.image_size], framing=plan.recipe.framing)
     # The way to the source is left behind. The images are kept, for whatever the cache may lose.
     task = Task(definition=data.task.definition, reference=data.task.reference)
     data = replace(data, task=task)

@@ -9,10 +9,11 @@ from pathlib import Path
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import Locations, PathLike
 from artbench.base.progress import say
+from artbench.protocol.settings import GivenSettings
 from artbench.runner.options import RunOptions
 from artbench.sweeps import steps
 from artbench.sweeps.grid import list_jobs
-from artbench.sweeps.jobs import Failure, SweepJob, SweepReport, with_published
+from artbench.sweeps.jobs import Failure, SweepJob, SweepReport
 from artbench.sweeps.live_table import live_table
 from artbench.sweeps.slots import Scheduler, open_slots
 from artbench.sweeps.slurm.cluster import Cluster, clear_logs
@@ -28,6 +29,8 @@ def sweep(
     regimes: str | Sequence[str] | None = None,
     optimizers: Locations | None = None,
     fractions: float | Sequence[float] | None = None,
+    seeds: int | Sequence[int] | None = None,
+    shots: int | None = None,
     data: PathLike | None = None,
     split: str | None = None,
     group_by: str | None = None,
@@ -40,10 +43,11 @@ def sweep(
     max_epochs: int | None = None,
     lr: float | None = None,
     batch_size: int | None = None,
+    set: GivenSettings | None = None,
     tune_lr: bool | None = None,
     dry_run: bool = False,
 ) -> SweepReport:
-    """Run every combination of tasks, models, regimes, optimizers and fractions that has no result under `out` yet.
+    """Run each combination of tasks, models, regimes, optimizers, fractions and seeds with no result under `out`.
 
     `study` is a ready-made sweep or a sweep file, which the other options override. A mistake in any job's options
     raises before the first starts. A job that fails later stops no other, and is among the report's `failures`.
@@ -77,7 +81,7 @@ def sweep(
                 else:
                     Scheduler(waiting, slots).run()
             clear_logs(out)
-    return SweepReport([with_published(job.report) for job in jobs])
+    return SweepReport.of(jobs)
 
 
 def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:

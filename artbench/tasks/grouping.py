@@ -29,7 +29,7 @@ def picture_names(images: ImageSet, digests: Mapping[str, str]) -> dict[str, str
             if first.setdefault(number, key) != key
         }
 
-    original = memoized([NEAR_COPIES_FORMAT, pixel_key(PRETRAINED_SIZE), keys], originals)
+    original = memoized([NEAR_COPIES_FORMAT, pixel_key(PRETRAINED_SIZE, "crop"), keys], originals)
     return {sample_id: original.get(digest, digest) for sample_id, digest in digests.items()}
 
 

@@ -12,7 +12,7 @@ from artbench.base.progress import say
 from artbench.base.row_store import RowStore
 from artbench.images.pixel_cache import Damage, cache_pixels, cached_pixels, image_digests, pixel_store
 from artbench.images.sets import ImageSet
-from artbench.protocol.recipes import PRETRAINED_SIZE
+from artbench.protocol.recipes import PRETRAINED_SIZE, Framing
 from artbench.tasks.definition import GroupBy, Selection, builtin_tasks, official_task
 from artbench.tasks.given_splits import TEST, with_split
 from artbench.tasks.grouping import group_identical, picture_names
@@ -36,9 +36,10 @@ class TaskData:
     """Damaged images that are in the table all the same, because its rows are fixed."""
     pooled_splits: tuple[str, ...] = ()
     views_by: GroupBy | None = None
+    framing: Framing = "crop"
 
     def pixels(self, size: int) -> RowStore:
-        return cached_pixels(self.images, dict(zip(self.table.ids, self.digests, strict=True)), size)
+        return cached_pixels(self.images, dict(zip(self.table.ids, self.digests, strict=True)), size, self.framing)
 
     @cached_property
     def seen_test_images(self) -> int:
@@ -101,15 +102,16 @@ def listed_table(task: Task, listing: Listing) -> Table:
     return table
 
 
-def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None) -> TaskData:
-    """Download, check and decode what the task needs, so that `pixel_store(size)` holds every row."""
+def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None, framing: Framing = "crop") -> TaskData:
+    """Download, check and decode what the task needs, so that `pixel_store(size, framing)` holds every row."""
     listing = listing or list_task(task)
     if listing.views_by:
         say(views_warning(listing.views_by))
     fixed_table = listed_table(task, listing) if task.definition.pins else None
     images, near = listing.open_images(), task.groups_near_copies and not fixed_table and not _is_builtin(listing)
-    sizes = sorted({*sizes, PRETRAINED_SIZE}) if near else sizes
-    digests, damaged = examine_images(images, [sample.id for sample in listing.samples], sizes)
+    # Near copies are always found in crops, so that the folds do not depend on the framing.
+    sizes = sorted({*sizes, PRETRAINED_SIZE}) if near and framing == "crop" else sizes
+    digests, damaged = examine_images(images, [sample.id for sample in listing.samples], sizes, framing)
     if fixed_table:
         _require_pixels(task, damaged)
     for sample_id, damage in damaged.items():
@@ -125,6 +127,7 @@ def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None) 
         truncated=list(damaged) if fixed_table else [],
         pooled_splits=listing.pooled_splits,
         views_by=listing.views_by,
+        framing=framing,
     )
 
 
@@ -145,13 +148,13 @@ def _table_of_sound_images(listing: Listing, pictures: Mapping[str, str]) -> Tab
 
 
 def examine_images(
-    images: ImageSet, sample_ids: Sequence[str], sizes: Sequence[int]
+    images: ImageSet, sample_ids: Sequence[str], sizes: Sequence[int], framing: Framing = "crop"
 ) -> tuple[dict[str, str], dict[str, Damage]]:
     """Decode the images into the pixel cache. Returns the digest of each that can be read, and the damaged ones."""
     digests, unreadable = image_digests(images, sample_ids)
-    _require_room_for_pixels(set(digests.values()), sizes)
+    _require_room_for_pixels(set(digests.values()), sizes, framing)
     damaged = {sample_id: Damage(reason, has_pixels=False) for sample_id, reason in unreadable.items()}
-    return digests, dict(sorted((damaged | cache_pixels(images, digests, sizes)).items()))
+    return digests, dict(sorted((damaged | cache_pixels(images, digests, sizes, framing)).items()))
 
 
 def _require_pinned_counts(task: Task, samples: Sequence[Sample], expected: Mapping[str, int]) -> None:
@@ -189,8 +192,8 @@ def _require_no_lookalike(table: Table) -> None:
             )
 
 
-def _require_room_for_pixels(digests: Collection[str], sizes: Sequence[int]) -> None:
+def _require_room_for_pixels(digests: Collection[str], sizes: Sequence[int], framing: Framing) -> None:
     # Opening the stores takes a moment, so what they hold already is counted only where space is short.
     if free_space(cache_folder()) < sum(3 * size**2 * len(digests) for size in sizes):
-        needed = sum(3 * size**2 * len(pixel_store(size).missing(digests)) for size in sizes)
+        needed = sum(3 * size**2 * len(pixel_store(size, framing).missing(digests)) for size in sizes)
         require_free_space(cache_folder(), needed)

@@ -65,7 +65,7 @@ def cached_features(
 ) -> tuple[NDArray[np.float32], Speed]:
     """The features of the task's rows. Raises TimeoutError once `time.monotonic()` passes the deadline."""
     size, keys = builder.request.image_size, data.digests
-    name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(size), device.precision])
+    name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(size, data.framing), device.precision])
     folder = cache_folder() / "features" / name[:32]
 
     def fill() -> None:

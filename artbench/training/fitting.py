@@ -32,6 +32,8 @@ class FoldData:
     validation: Rows
     device: Device
     seed: int
+    balanced: bool = False
+    """Whether every class is to count the same, in learning and in validation."""
     builder: ModelBuilder | None = None
     optimizer: OptimizerSpec | None = None
     title: str = "Training"
@@ -43,7 +45,15 @@ class FoldData:
 
     @property
     def train_and_validation(self) -> Rows:
-        return np.concatenate([self.train, self.validation])
+        """Each row once, though a one-shot fold validates on its training rows."""
+        return np.concatenate([self.train, self.validation[~np.isin(self.validation, self.train)]])
+
+    def row_weights(self, rows: Rows) -> NDArray[np.float64] | None:
+        """How much each of these rows counts, with a mean of 1. None if all count the same."""
+        if not self.balanced:
+            return None
+        counts = np.bincount(self.labels[rows])
+        return len(rows) / np.count_nonzero(counts) / counts[self.labels[rows]]
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
         return self.inputs(torch.from_numpy(rows)).cpu().numpy()
@@ -57,8 +67,12 @@ class FoldData:
         """How a head that was fitted with this value does on the validation images."""
         outputs = logits(head, self.inputs, self.validation, HEAD_BATCH_SIZE).cpu()
         labels = torch.from_numpy(self.labels[self.validation])
-        loss, right = functional.cross_entropy(outputs, labels).item(), int((outputs.argmax(1) == labels).sum())
-        return Trial(value=value, validation_loss=loss, validation_accuracy=right / len(labels))
+        loss = cross_entropy(outputs, labels, self.row_weights(self.validation)).item()
+        return Trial(value=value, validation_loss=loss, validation_accuracy=self.validation_accuracy(outputs))
+
+    def validation_accuracy(self, outputs: Tensor) -> float:
+        right = outputs.argmax(1).cpu().numpy() == self.labels[self.validation]
+        return float(np.average(right, weights=self.row_weights(self.validation)))
 
 
 @dataclass
@@ -88,6 +102,21 @@ class Fit:
     hit_epoch_cap: bool = False
     batch_size: int = HEAD_BATCH_SIZE
     """How many inputs the network can take at once."""
+    trained_parameters: int | None = None
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def cross_entropy(
+    outputs: Tensor, labels: Tensor, weights: NDArray[np.float64] | None, label_smoothing: float = 0.0
+) -> Tensor:
+    """The mean over the rows, each times its weight."""
+    if weights is None:
+        return functional.cross_entropy(outputs, labels, label_smoothing=label_smoothing)
+    losses = functional.cross_entropy(outputs, labels, label_smoothing=label_smoothing, reduction="none")
+    return (losses * torch.from_numpy(weights).to(losses, non_blocking=True)).mean()
 
 
 def derived_seed(*parts: object) -> int:

@@ -3,30 +3,35 @@
 import gc
 import math
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from artbench.base.errors import Diverged
 from artbench.base.progress import Bar, progress, say
 from artbench.plugins.blame import blamed_on_spec
 from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
-from artbench.training.fitting import Fit, FoldData, History, derived_seed, logits
+from artbench.training.fitting import Fit, FoldData, History, cross_entropy, derived_seed, logits
 from artbench.training.inputs import augment, draw_transforms
 from artbench.training.networks import classifier
+from artbench.training.optimizers import build_optimizer, rate_factor, set_weight_decay, trainable_parameters
 from artbench.training.trials import Trial
 
 BATCH_NORM_REFRESH_BATCHES = 50
 
 
-def train_network(recipe: TrainingRecipe, data: FoldData) -> Fit:
-    """Train a fresh network: a linear head for a frozen recipe, else the model with a head."""
+def train_network(recipe: TrainingRecipe, data: FoldData, convert: Callable[[nn.Module], None] | None = None) -> Fit:
+    """Train a fresh network: a linear head for a frozen recipe, else the model with a head.
+
+    `convert` changes the encoder in place before training.
+    """
     assert data.builder and recipe.lr
     network: nn.Module
     if recipe.frozen:
@@ -34,13 +39,16 @@ def train_network(recipe: TrainingRecipe, data: FoldData) -> Fit:
     else:
         gc.collect()  # the last fold's network may sit in a reference cycle, and hold on to a GPU's memory
         network = classifier(data.builder, data.classes, recipe.head_dropout, data.device)
+        if convert:
+            convert(network.get_submodule("encoder"))
     training = Training(network, recipe, data)
     history = training.run()
     best = history.best_epoch - 1
     loss, accuracy = history.validation_loss[best], history.validation_accuracy[best]
     trial = Trial(value=recipe.lr, validation_loss=loss, validation_accuracy=accuracy)
     hit_epoch_cap = recipe.patience is not None and not training.out_of_patience
-    return Fit(network, recipe.lr, [trial], history, hit_epoch_cap, recipe.batch_size)
+    trained = sum(parameter.numel() for parameter in trainable_parameters(network).values())
+    return Fit(network, recipe.lr, [trial], history, hit_epoch_cap, recipe.batch_size, trained_parameters=trained)
 
 
 class Training:
@@ -51,12 +59,19 @@ class Training:
         assert optimizer
         self._model = data.builder.spec if data.builder and not recipe.frozen else None
         self._blame_optimizer = partial(blamed_on_spec, optimizer, "stopped the training")
-        parameters, plateau = [each for each in network.parameters() if each.requires_grad], recipe.plateau
+        self._needs_closure, plateau = optimizer.needs_closure, None if recipe.schedule else recipe.plateau
+        self.optimizer = build_optimizer(optimizer, trainable_parameters(network), recipe.lr or 0)
         with blamed_on_spec(optimizer, "could not be built"):
-            self.optimizer = optimizer.build(parameters, recipe.lr or 0)
+            if recipe.weight_decay is not None:
+                set_weight_decay(self.optimizer, optimizer.name, recipe.weight_decay)
+            self._full_rates = [group.get("lr") or 0 for group in self.optimizer.param_groups]
             self.schedule = plateau and torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, **asdict(plateau))
         self.scaler = torch.amp.GradScaler(data.device.target.type, enabled=data.device.precision == "fp16")
         self.labels = torch.from_numpy(data.labels)
+        self._weights = np.ones(len(data.labels)) if data.balanced else None
+        if self._weights is not None:
+            for rows in data.validation, data.train:
+                self._weights[rows] = data.row_weights(rows)
         self.history = History()
         self.best_weights: dict[str, Tensor] = {}
         self.steps_into_epoch = 0
@@ -81,6 +96,7 @@ class Training:
             batches = self._batches()
             self._set_mode("train")
             for rows, transforms in batches[self.steps_into_epoch :]:
+                self._set_rates(len(batches))
                 self.step(rows, transforms)
                 self.steps_into_epoch += 1
                 if not recipe.frozen:
@@ -94,17 +110,57 @@ class Training:
         return self.history
 
     def step(self, rows: Tensor, transforms: Tensor | None) -> None:
+        if self._needs_closure:
+            loss = self._step_with_closure(rows, transforms)
+        else:
+            loss = self._gradients(rows, transforms)
+            with self._blame_optimizer():
+                self.scaler.step(self.optimizer)
+            self.scaler.update()
+        # In fp16 the scaler skips a step that overflowed, which is not divergence.
+        counted = loss.detach().nan_to_num(0, 0, 0) if self.scaler.is_enabled() else loss.detach()
+        self.loss_sum.add_(counted, alpha=len(rows))
+
+    def _gradients(self, rows: Tensor, transforms: Tensor | None) -> Tensor:
+        """Leaves the batch's gradients, times fp16's scale, in the parameters. Returns its loss."""
         loss = self._loss(self.network(self._inputs(rows, transforms)), rows)
         with self._blame_optimizer():
             self.optimizer.zero_grad()
         with blamed_on_spec(self._model, "fails in its backward pass") if self._model else nullcontext():
             self.scaler.scale(loss).backward()
+        return loss
+
+    def _step_with_closure(self, rows: Tensor, transforms: Tensor | None) -> Tensor:
+        """The closure is a function of the weights alone: the same dropout, and no trace in BatchNorm's statistics."""
+        device, scaler = self.data.device, self.scaler
+        random_state = device.random_state()
+
+        @torch.enable_grad()
+        def closure() -> Tensor:
+            # The scaler cannot skip a part of a step, so gradients that overflow are taken again at a lower scale.
+            while True:
+                device.restore_random_state(random_state)
+                loss, scale = self._gradients(rows, transforms), scaler.get_scale()
+                scaler.unscale_(self.optimizer)
+                scaler.update()
+                if not 1 <= scaler.get_scale() < scale or not loss.isfinite():
+                    return loss.detach()
+
+        loss: Tensor = closure()
+        if scaler.is_enabled() and not loss.isfinite():
+            return loss
+        buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
         with self._blame_optimizer():
-            self.scaler.step(self.optimizer)
-        self.scaler.update()
-        # In fp16 the scaler skips a step that overflowed, which is not divergence.
-        counted = loss.detach().nan_to_num(0, 0, 0) if self.scaler.is_enabled() else loss.detach()
-        self.loss_sum.add_(counted, alpha=len(rows))
+            self.optimizer.step(closure)
+        for buffer, before in buffers:
+            buffer.copy_(before)
+        return loss
+
+    def _set_rates(self, steps_per_epoch: int) -> None:
+        step = self.history.epochs * steps_per_epoch + self.steps_into_epoch
+        if (factor := rate_factor(self.recipe, step, steps_per_epoch)) is not None:
+            for group, rate in zip(self.optimizer.param_groups, self._full_rates, strict=True):
+                group["lr"] = rate * factor
 
     def _batches(self) -> list[tuple[Tensor, Tensor | None]]:
         """This epoch's order and augmentation follow from the seed alone, so a resumed epoch draws the same."""
@@ -128,7 +184,8 @@ class Training:
 
     def _loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
         labels = self.data.device.put(self.labels[rows])
-        return functional.cross_entropy(outputs, labels, label_smoothing=self.recipe.label_smoothing)
+        weights = None if self._weights is None else self._weights[rows.numpy()]
+        return cross_entropy(outputs, labels, weights, self.recipe.label_smoothing)
 
     def _set_mode(self, mode: str) -> bool:
         """Schedule-free optimizers swap the weights between modes. Returns whether this one has modes."""
@@ -157,12 +214,10 @@ class Training:
             )
         history.train_loss.append(train_loss)
         history.validation_loss.append(validation_loss)
-        history.validation_accuracy.append(
-            float((outputs.argmax(1).cpu().numpy() == data.labels[data.validation]).mean())
-        )
+        history.validation_accuracy.append(data.validation_accuracy(outputs))
         if history.best_epoch == history.epochs:
             self.best_weights = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
-        if self.schedule:
+        if self.schedule and history.epochs >= self.recipe.warmup_epochs:
             self.schedule.step(validation_loss)
         self.loss_sum.zero_()
         self.steps_into_epoch = 0

@@ -9,8 +9,9 @@ from artbench.base.digests import content_digest
 from artbench.base.text import slug
 from artbench.board.verification import Checked
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
+from artbench.protocol.settings import describe_changes
 from artbench.regimes import REGIMES
-from artbench.results.official import official_recipe
+from artbench.results.official import changed_settings, official_recipe
 from artbench.results.published import Published
 from artbench.results.schema import Metrics, RecipeRecord, Result
 from artbench.results.store import RESULT_FILE
@@ -18,6 +19,8 @@ from artbench.scoring.shown import shown_metrics
 
 NO_PRETRAINING = "None"
 FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybrid": "Hybrid"}
+# Rows that differ in these alone share a table, and their labels tell them apart.
+LABELLED_SETTINGS = ("lr", "batch_size", "max_epochs")
 # Each band of model sizes, with the number of parameters at which the next begins.
 SIZE_BANDS = {"Under 15M": 15e6, "15M to 50M": 50e6, "50M to 200M": 200e6, "200M and over": float("inf")}
 
@@ -64,6 +67,12 @@ class ResultRow(Row):
     def files(self) -> dict[str, Path]:
         """By their names within the result's folder."""
         return {file.relative_to(self.checked.path).as_posix(): file for file in self.checked.files}
+
+    @property
+    def changes(self) -> str:
+        """The shots and settings that give the row's table its own title."""
+        settings = {key: text for key, text in changed_settings(self.result).items() if key not in LABELLED_SETTINGS}
+        return describe_changes(self.result.shots, settings)
 
     @property
     def size_band(self) -> str:
@@ -138,7 +147,7 @@ def _setup(result: Result) -> Hashable:
     model, optimizer = result.model_details, result.optimizer_details
     code = [part.provider.package or part.provider.source_digest for part in (model, optimizer) if part]
     network = result.model, model.parameters, model.weights and model.weights.digest
-    return *network, result.optimizer, *code, result.seed, result.recipe
+    return *network, result.optimizer, *code, result.seed, result.shots, result.recipe
 
 
 def _label(result: Result) -> str:

@@ -51,13 +51,15 @@ class Track(Generic[AnyRow]):
     protocol: int = PROTOCOL_VERSION
     folds: tuple[int, ...] = ()
     """Empty unless its rows lack some."""
+    changes: str = ""
     tables: list[Table[AnyRow]]
 
     @property
     def title(self) -> str:
         folds = f", fold {' + '.join(map(str, self.folds))}" if self.folds else ""
         protocol = "" if self.protocol == PROTOCOL_VERSION else f", protocol {self.protocol}"
-        return REGIMES[self.regime].title + (", tuned rates" if self.tuned else "") + folds + protocol
+        changes = f", {self.changes}" if self.changes else ""
+        return REGIMES[self.regime].title + (", tuned rates" if self.tuned else "") + changes + folds + protocol
 
     @property
     def order(self) -> tuple[int, int, bool]:
@@ -145,7 +147,8 @@ def task_boards(entries: Sequence[ResultRow]) -> list[TaskBoard]:
 def _tracks(entries: Sequence[ResultRow]) -> list[Track[ResultRow]]:
     def track_of(entry: ResultRow) -> Hashable:
         result, standing = entry.result, entry.checked.standing
-        return standing, result.regime, result.recipe.tunes_lr, result.protocol_version, comparison_key(result)
+        recipe = result.regime, result.recipe.tunes_lr, result.protocol_version, entry.changes
+        return standing, recipe, comparison_key(result)
 
     tracks = [
         Track(
@@ -154,13 +157,14 @@ def _tracks(entries: Sequence[ResultRow]) -> list[Track[ResultRow]]:
             tuned=members[0].result.recipe.tunes_lr,
             protocol=members[0].result.protocol_version,
             folds=_some_folds(members[0].result),
+            changes=members[0].changes,
             tables=[_table(rows) for rows in _by_fraction(members)],
         )
         for members in grouped(entries, track_of).values()
     ]
     return sorted(
         tracks,
-        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds or FOLDS), track.order),
+        key=lambda track: (STANDINGS.index(track.standing), -len(track.folds or FOLDS), track.order, track.changes),
     )
 
 

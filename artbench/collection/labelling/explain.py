@@ -55,7 +55,7 @@ class Explanation:
 class ExplainedImage:
     file: str
     picture: Path | None = None
-    """The square that the models see, with no map on it."""
+    """The square that the first model sees, with no map on it."""
     error: str | None = None
     explanations: list[Explanation] = field(default_factory=list)
 
@@ -124,12 +124,13 @@ def _explain_image(
     layers: bool,
     save: Callable[[Pixels, str], Path],
 ) -> ExplainedImage:
-    decoded = decode(path, [DRAWN_SIDE, *(fitted.description.image_size for fitted, _ in explainers)])
-    if decoded.damage:
-        return ExplainedImage(file=name, error=decoded.damage)
-    picture, *inputs = decoded.pixels
+    frames = [(fitted.description.image_size, fitted.description.framing) for fitted, _ in explainers]
+    decoded = {(size, framing): decode(path, [DRAWN_SIDE, size], framing) for size, framing in set(frames)}
+    if damage := next((each.damage for each in decoded.values() if each.damage), None):
+        return ExplainedImage(file=name, error=damage)
     explanations = []
-    for number, ((fitted, explainer), pixels) in enumerate(zip(explainers, inputs, strict=True), 1):
+    for number, ((fitted, explainer), frame) in enumerate(zip(explainers, frames, strict=True), 1):
+        picture, pixels = decoded[frame].pixels
         description, (logits, grids) = fitted.description, explainer(pixels)
         maps = [
             SaliencyMap(
@@ -151,7 +152,8 @@ def _explain_image(
                 maps=maps,
             )
         )
-    return ExplainedImage(file=name, picture=save(picture, f"{stem}.png"), explanations=explanations)
+    plain = save(decoded[frames[0]].pixels[0], f"{stem}.png")
+    return ExplainedImage(file=name, picture=plain, explanations=explanations)
 
 
 def _peak(grid: "Heat") -> tuple[float, float]:

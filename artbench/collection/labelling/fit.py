@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_replaceable, require_writable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
 from artbench.collection.labelling.model_file import Description, is_model_file
 from artbench.protocol.recipes import OFFICIAL_SEED
+from artbench.protocol.settings import GivenSettings
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
@@ -31,6 +33,7 @@ def fit(
     *,
     regime: str = "probe",
     optimizer: PathLike | None = None,
+    shots: int | None = None,
     data: PathLike | None = None,
     group_by: str | None = None,
     device: str | None = None,
@@ -38,6 +41,7 @@ def fit(
     max_epochs: int | None = None,
     lr: float | None = None,
     batch_size: int | None = None,
+    set: GivenSettings | None = None,
     weights: PathLike | None = None,
     examples: bool = True,
     overwrite: bool = False,
@@ -45,7 +49,9 @@ def fit(
     """Learn a task's labels, and write one model file for `predict` and `explain`."""
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    plan = make_plan(RunOptions.of(**locals(), pool_splits=True))
+    plan = make_plan(RunOptions.of(**locals(), settings=set, pool_splits=True))
+    if plan.tunes_lr:
+        raise ArtbenchError("fit trains at one rate.", "Leave out lr_factors, and give that rate as --lr.")
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file

@@ -19,6 +19,7 @@ from artbench.base.errors import ArtbenchError, invalid_fields
 from artbench.base.files import PathLike, write_atomically
 from artbench.base.records import Record, Share
 from artbench.collection.calibration import HeldOut
+from artbench.protocol.recipes import Framing
 from artbench.results.schema import ModelDetails, RegimeName
 
 Arrays = dict[str, NDArray[Any]]
@@ -42,6 +43,10 @@ class Description(Record):
     temperature: PositiveFloat
     held_out_images: int
     held_out_accuracy: Share
+    framing: Framing = "crop"
+    shots: PositiveInt | None = None
+    settings: dict[str, str] = Field(default_factory=dict)
+    """Where the recipe differs from the regime's own."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from artbench.collection.labelling.model_code import restore
 from artbench.collection.labelling.model_file import Arrays, Description, ModelFile
 from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import Recipe
+from artbench.results.official import changed_settings
 from artbench.runner.cross_validation import CrossValidation, held_out_logits
 from artbench.runner.job import Job
 from artbench.runner.result import run_settings
@@ -64,7 +65,9 @@ def _train_heads(folds: CrossValidation, encoder: Arrays) -> Trained:
     tested = folds.test_folds(recipe)
     # An optimizer needs images to stop by, so its heads are averaged. Any other head is fitted again on all images.
     heads = [fold.fit.network for fold in tested]
-    if not plan.regime.uses_optimizer:
+    if plan.options.shots:  # each fold has its own few images
+        heads = heads[:1]
+    elif not plan.regime.uses_optimizer:
         others = np.setdiff1d(np.arange(len(table)), tested[0].rows)
         heads = [folds.fit(recipe, others, tested[0].rows, plan.options.seed, "All images").network]
     return Trained(encoder | head_arrays(heads), *held_out_logits(tested))
@@ -93,17 +96,21 @@ def _calibrated(job: Job, trained: Trained, out: Path) -> ModelFile:
     table, rows, logits = job.data.table, trained.held_out_rows, trained.held_out_logits
     temperature = fit_temperature(logits, table.labels[rows])
     right = logits.argmax(axis=1) == table.labels[rows]
+    run = run_settings(job.plan, job.identity)
     description = Description(
         artbench_version=importlib.metadata.version("artbench"),
         task=job.task_name,
         model=job.plan.model.name,
-        model_details=run_settings(job.plan, job.identity).model_details,
+        model_details=run.model_details,
         regime=job.plan.options.regime,
         image_size=job.plan.recipe.image_size,
         classes=table.class_counts,
         temperature=temperature,
         held_out_images=len(rows),
         held_out_accuracy=right.mean(),
+        framing=job.plan.recipe.framing,
+        shots=run.shots,
+        settings=changed_settings(run),
     )
     held_out: Arrays = {
         "held_out.confidence": probabilities(logits, temperature).max(axis=1),

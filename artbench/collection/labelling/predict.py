@@ -110,7 +110,9 @@ def predict(
 def _batches(
     files: Mapping[str, Path], classify: "Classifier", description: Description, rule: ReviewRule
 ) -> Iterator[_Batch]:
-    decoded = in_parallel(lambda name: (name, decode(files[name], [description.image_size])), files)
+    decoded = in_parallel(
+        lambda name: (name, decode(files[name], [description.image_size], description.framing)), files
+    )
     for chunk in chunks(decoded, IMAGES_AT_ONCE):
         sound = {name: image.pixels[0] for name, image in chunk if not image.damage}
         pixels = list(sound.values())
