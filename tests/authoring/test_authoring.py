@@ -58,7 +58,7 @@ FAULTS = {
     "width": (edited(MODEL, "width=WIDTH", "width=9"), "shapes at 32 px", "(2, 9), not (2, 16)"),
     "tuple": (ending_in("(x,)"), "shapes at 32 px", "not tuple"),
     "squeeze": (ending_in("x.squeeze()"), "shapes at 32 px", "flatten(1)"),
-    "batch": (ending_in("x - x.mean(0)"), "same features in any batch", "other images"),
+    "batch": (ending_in("x - x.mean(0)"), "same features in any batch", "others in its batch"),
     "dropout": (ending_in("nn.functional.dropout(x)"), "same features in any batch", "self.training"),
     "detach": (ending_in("x.detach()"), "gradients", "Remove detach()"),
     "root": (ending_in("x + (0 * x).sqrt()"), "gradients", "epsilon"),

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from artbench.tasks.loading import load_task
 from artbench.tasks.lookup import open_task
 from artbench_zoo import artbench_models
 from board.forgery import IMAGES, TABLE, TASK, forge, guesses, key_of, line_of, make_result, pinned, taking
-from support import REPOSITORY, cli
+from support import REPOSITORY, cli, write_class_folders
 
 
 def test_a_sound_result_is_official_whatever_it_says(result, judge):
@@ -29,12 +30,12 @@ def test_a_sound_result_is_official_whatever_it_says(result, judge):
     assert (verdict.ok, verdict.standing, verdict.reasons, verdict.signer) == (True, "official", [], "ada")
 
 
-@pytest.mark.parametrize(
-    "options", [{"regime": "ft", "fraction": 0.1, "tune_lr": True}, {"regime": "probe"}, {"fraction": 0.1}]
-)
-def test_real_runs_of_the_official_recipes_are_official(run_tiny, pictures, monkeypatch, options):
+@pytest.mark.parametrize("options", [{"regime": "ft", "fraction": 0.56}, {"regime": "probe"}, {"tune_lr": True}])
+def test_real_runs_of_the_official_recipes_are_official(run_tiny, monkeypatch, options):
+    # With nothing to learn, patience soon ends each fold.
+    pictures = write_class_folders(Path("alike"), colours=dict.fromkeys("abc", (120, 120, 120)))
     monkeypatch.setitem(builtin_tasks(), "colours", pinned("colours", load_task(open_task(pictures), [32]).table))
-    [checked] = check_results([run_tiny(max_epochs=None, **options).path], None)
+    [checked] = check_results([run_tiny(task=pictures, max_epochs=None, **options).path], None)
     assert (checked.problems, checked.reasons, checked.standing) == ([], [], "official")
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageEnhance
 import artbench
 from artbench import ArtbenchError
 from artbench.tasks.sources.demo import STYLES, draw
-from collection.catalogue import UNREACHABLE, table_of
+from collection.catalogue import UNREACHABLE
 from support import TINY, cli
 
 
@@ -68,18 +68,21 @@ def test_different_objects_before_one_backdrop_are_not_copies():
     assert sets_in("studio") == set()
 
 
-def test_leaks_are_the_test_images_whose_copy_is_learned_from(drawings):
-    pairs = [(f"{style}/1.jpg", f"{style}/copy.jpg") for style in STYLES]
-    for original, copy in pairs:
-        save_copy(drawings / original, drawings / copy)
-    shutil.copy(drawings / "dots/0.jpg", drawings / "dots/same.jpg")
-    table, expected = table_of(drawings), set()
-    for fold in range(5):
-        tested = {table.ids[row] for row in table.fold(fold).test}
-        expected |= {name for pair in pairs if len(tested & set(pair)) == 1 for name in tested & set(pair)}
+def test_copies_leak_only_across_a_given_split(drawings):
+    for style in STYLES:
+        save_copy(drawings / f"{style}/1.jpg", drawings / f"{style}/copy.jpg")
     found = audit(drawings, labels=False)
-    assert {name for copies in found.duplicates for name in copies.leaked} == expected
-    assert found.leaked_images == len(expected) > 0
+    assert (len(found.duplicates), found.leaked_images) == (len(STYLES), 0)
+    shutil.copytree(drawings, "split/train")
+    for name in ("dots/copy.jpg", "rings/copy.jpg", "rings/2.jpg"):
+        Path("split/test", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("split/train", name).rename(Path("split/test", name))
+    found = audit("split", labels=False)
+    assert {name for copies in found.duplicates for name in copies.leaked} == {
+        "test/dots/copy.jpg",
+        "test/rings/copy.jpg",
+    }
+    assert found.leaked_images == 2
 
 
 def test_a_wrong_label_is_doubted_even_when_copies_repeat_it(pictures):

@@ -96,6 +96,7 @@ def test_more_labels_help_only_where_the_curve_still_rises(rates):
         centre = chance.uniform(60, 200, (4, 4, 3))
         for number in range(5):
             pixels = np.tile(centre + chance.normal(0, 10, centre.shape), (8, 8, 1))
+            pixels += np.kron(chance.normal(0, 12, (8, 8, 1)), np.ones((4, 4, 1)))  # or they would be near copies
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(f"subtle/{label}/{number}.png")
     answer = recommend("subtle", TINY)
     assert answer.more_labels_help == "yes"

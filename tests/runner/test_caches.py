@@ -161,16 +161,18 @@ def test_every_command_recovers_from_a_damaged_cache(run_tiny, pictures, home, c
     first = run_tiny(regime="probe")
     for shard in (home / "cache").rglob("*.safetensors"):
         shard.write_bytes(shard.read_bytes()[:-2000] + bytes(2000))
-    accuracy = {
-        "fit": lambda: artbench.fit(pictures, TINY, "model.safetensors").description.held_out_accuracy,
+    accuracy_of = {
+        "fit": lambda: artbench.fit(pictures, TINY, "model.safetensors", overwrite=True).description.held_out_accuracy,
         "audit": lambda: artbench.audit(pictures, model=TINY).label_check.accuracy,
         "recommend": lambda: artbench.recommend(pictures, models=TINY).tried[0].accuracy,
         "sweep": lambda: (
             artbench.sweep(tasks=pictures, models=TINY, regimes="probe", out="again").jobs[0].accuracy.mean
         ),
         "reproduce": lambda: artbench.reproduce(first.path, task=pictures, model=TINY).reproduced,
-    }[command]()
-    assert accuracy == pytest.approx(first.metrics.accuracy.mean, abs=0.05 if command in ("fit", "audit") else 0)
+    }[command]
+    accuracy = accuracy_of()
+    artbench.clear_cache()
+    assert accuracy == accuracy_of() > 0.9
 
 
 @pytest.mark.parametrize("part", ["pixels", "features"])

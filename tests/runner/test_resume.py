@@ -136,7 +136,8 @@ def small_disk(tmp_path):
 def test_a_disk_that_fills_up_again_and_again(base, small_disk, monkeypatch):
     options, said = base | SHORT, []
     monkeypatch.setenv("ARTBENCH_HOME", str(small_disk / "home"))
-    for kilobytes in (4, 100, 208, 224, 240, 256, 1000):
+    pixels = 60 * 3 * 224**2 // 1024  # kilobytes, for the search for near copies
+    for kilobytes in (4, *(pixels + more for more in (100, 216, 232, 248, 264, 280, 1000))):
         subprocess.run(["mount", "-o", f"remount,size={kilobytes}k", small_disk], check=True)
         code, words = run_in_child(options | {"out": small_disk / "results"})
         said.append(words)

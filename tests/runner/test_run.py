@@ -33,7 +33,9 @@ def prediction_rows(result):
 
 @pytest.mark.parametrize("regime", REGIMES)
 def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, regime):
-    options = {"regime": regime} | ({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25})
+    options = {"regime": regime} | (
+        {} if regime == "probe" else {"lr": 0.03, "max_epochs": 25 if regime == "scratch" else 3}
+    )
     first = run_tiny(**options)
     monkeypatch.setenv("ARTBENCH_HOME", "another home")
     second = run_tiny(**options, out="again")
@@ -45,7 +47,11 @@ def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, re
 @pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="no GPU")
 @pytest.mark.parametrize("regime", REGIMES)
 def test_each_regime_learns_on_the_gpu_that_it_chooses(run_tiny, regime):
-    result = run_tiny(regime=regime, device=None, **({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25}))
+    result = run_tiny(
+        regime=regime,
+        device=None,
+        **({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25 if regime == "scratch" else 3}),
+    )
     assert "threads" not in result.hardware
     assert result.precision in (("bf16", "fp16") if torch.cuda.is_available() else ("fp32",))
     assert result.metrics.accuracy.mean > 0.8
@@ -130,14 +136,6 @@ def test_numpy_numbers_make_the_same_run(run_tiny):
     assert run_tiny(**numbers).path == run_tiny(fold=0, seed=1, max_epochs=2, fraction=0.1).path
 
 
-@pytest.mark.parametrize("splits", [("train", "test"), ("train", "dev", "unlabelled"), ("Training set", "Test set")])
-def test_a_folder_of_splits_is_not_taken_for_classes(run_tiny, splits):
-    for split in splits:
-        write_class_folders(Path("split") / split, per_class=2)
-    with pytest.raises(ArtbenchError, match="splits"):
-        run_tiny(task="split")
-
-
 def test_finished_folds_are_kept_when_a_run_is_cut_short(run_tiny, monkeypatch):
     expected = run_tiny(out="undisturbed")
     begun, train_fold = [], CrossValidation.test_fold
@@ -169,7 +167,7 @@ def test_two_runs_can_share_an_empty_cache_and_home(pictures, home):
     runs = [subprocess.Popen(artbench_command(*command, out), stdout=subprocess.PIPE) for out in "ab"]
     first, second = (json.loads(run.communicate()[0]) for run in runs)
     assert (first["predictions_digest"], first["signer"]) == (second["predictions_digest"], second["signer"])
-    assert len(list(home.rglob("*.safetensors"))) == 2
+    assert {len(list(store.glob("*.safetensors"))) for store in home.glob("cache/[pf]*/*")} == {1}
 
 
 def test_a_result_gives_away_no_path_and_its_command_repeats_it(run_tiny, tmp_path):

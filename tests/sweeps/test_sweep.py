@@ -82,7 +82,7 @@ def test_two_sweeps_that_overlap_share_the_work(grid, start_sweep, run_tiny, hom
     smaller, larger = (sweep.end() for sweep in sweeps)
     assert smaller == larger[:2]
     assert len(journal("built")) == 3 * 5
-    assert len(list(home.glob("cache/pixels/*/*"))) == len(list(home.glob("cache/features/*/*"))) == 1
+    assert len(list(home.glob("cache/pixels/32-*/*"))) == len(list(home.glob("cache/features/*/*"))) == 1
     assert leftovers() == []
     for job in larger:
         alone = run_tiny(optimizer=rigged("steady"), fraction=job["fraction"], out="alone")

@@ -172,9 +172,20 @@ def test_one_fold_goes_through_every_command(pictures, run_tiny):
         run_tiny(task=root, fold=3)
     first, second = run_tiny(task=root), run_tiny(task=root, regime="probe")
     assert artbench.reproduce(first.path, task=root, model=TINY).reproduced
-    assert artbench.compare(first.path, second.path).images == 15
+    assert artbench.compare(first.path, second.path).test_images == 15
     [job] = artbench.sweep(tasks=root, models=TINY, regimes="probe", out="swept").jobs
     assert job.accuracy == second.metrics.accuracy
     # A museum's model learns from all of its images.
     assert artbench.fit(root, TINY, "model.safetensors").description.images == 60
     assert artbench.audit(root, model=TINY).label_check.accuracy > 0.9
+
+
+def test_a_sheet_like_that_of_mame_is_imported_with_its_splits(pictures):
+    subsets = ["train"] * 12 + ["val"] * 3 + ["test"] * 5
+    rows = [
+        f"{file.relative_to(pictures)},{file.parent.name},{subsets[int(file.stem)]}" for file in pictures.glob("*/*")
+    ]
+    Path("sheet.csv").write_text("\n".join(["Image file,Medium,Subset", *rows]))
+    columns = ["--file-column", "Image file", "--label-column", "Medium", "--split-column", "Subset"]
+    cli("import", pictures, "sheet.csv", *columns, "--out", "mame.toml")
+    assert sides("mame.toml") == [set(range(12)), set(range(12, 15)), set(range(15, 20))]

@@ -55,7 +55,7 @@ def test_an_interrupted_fit_carries_on_to_the_same_model(pictures, monkeypatch):
         artbench.fit(pictures, TINY, "model.safetensors", **FINE_TUNING)
     assert not Path("model.safetensors").exists()
     resumed = open_model_file(artbench.fit(pictures, TINY, "model.safetensors", **FINE_TUNING).path)
-    assert len(steps) == 4 * 6 + 1
+    assert len(steps) == 4 * 24 + 1
     np.testing.assert_array_equal(resumed.arrays["head.weight"], whole.arrays["head.weight"])
 
 
@@ -97,5 +97,5 @@ def test_a_model_that_cannot_be_restored_is_refused_before_training(pictures):
     Path("net.py").write_text(
         Path(TINY).read_text().replace("nn.ReLU()", "nn.ReLU() if request.pretrained else nn.Tanh()")
     )
-    with pytest.raises(ArtbenchError, match="whether or not it is pretrained"):
+    with pytest.raises(ArtbenchError, match=r"whether or not request\.pretrained is true"):
         artbench.fit(pictures, "./net.py", "model.safetensors")

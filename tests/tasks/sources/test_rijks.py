@@ -178,7 +178,8 @@ def test_other_rows_cannot_pass_for_an_artist_task(name):
     labels = [label for label, count in task.definition.pins.classes.items() for _ in range(count)]
 
     def table(sample):
-        return listed_table(task, Listing([sample(str(row), label) for row, label in enumerate(labels)], None))
+        samples = [sample(str(row), label) for row, label in enumerate(labels)]
+        return listed_table(task, Listing(samples, None, split=task.definition.split))
 
     assert len(table(lambda row, label: Sample(row, label, row))) == 6530
     with pytest.raises(ArtbenchError, match="other ids or groups"):
