@@ -12,7 +12,7 @@ from artbench.authoring.targets import Target, find_targets
 from artbench.base.errors import ArtbenchError
 from artbench.base.progress import progress
 from artbench.plugins.blame import CHECK_PLUGIN
-from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.contract import RATE_KEYS, ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_optimizer, installed_plugins, name_clash
 from artbench.plugins.weights import fetch_weights
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
@@ -163,12 +163,15 @@ def _optimizer_checks(optimizer: Found[OptimizerSpec], device: "Device") -> Iter
     from artbench.training import plugin_checks as checks
 
     spec, attempt = optimizer.spec, partial(_attempt, optimizer.name)
-    remedy = "Let build take a list of parameters and a rate."
+    remedy = "Let build take a list of parameters and a rate. With needs_names=True, the list is of (name, parameter)."
     yield (built := attempt("build", partial(checks.check_optimizer_build, spec), remedy))
     if not built.passed:
         return
-    remedy = "Let step() work with no closure, under torch.no_grad(), and with reshape instead of view on gradients."
-    recipes = {name: each.recipe(lr=each.declared_lr(spec.lr)) for name, each in REGIMES.items() if each.uses_optimizer}
+    remedy = (
+        "Let step() work under torch.no_grad(), with reshape instead of view on gradients, and with no closure unless "
+        "the spec has needs_closure=True."
+    )
+    recipes = {name: REGIMES[name].recipe(lr=spec.lr.get(name)) for name in RATE_KEYS}
     learning = [
         attempt(regime, partial(checks.check_learning, spec, recipe, device), remedy)
         for regime, recipe in recipes.items()

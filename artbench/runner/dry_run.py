@@ -56,7 +56,8 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
     digest = ((weights and weights.sha256) or "").ljust(64, "0") if recipe.pretrained else None
     settings = run_settings(plan, Identity(key="", weights_digest=digest, parameters=0, width=0))
     on_builtin_task = official_task(split, table_digest, classes) is not None
-    samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
+    with plan.blaming_image_size():
+        samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
     kept = sum(min(count, options.shots or count) for count in classes.values())
     return DryRun(
         command=plan.command,

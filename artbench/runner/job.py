@@ -72,7 +72,8 @@ def prepare_job(plan: Plan, data: TaskData | None = None, checkpoint: Path | Non
     checkpoint = (checkpoint or file or fetch_weights(plan.model)) if recipe.pretrained else None
     builder = ModelBuilder.of(plan.model.spec, recipe.image_size, recipe.pretrained, checkpoint, key).with_digest()
     if plan.model.plugin.builtin:
-        identity = identify_builtin(builder)
+        with plan.blaming_image_size():
+            identity = identify_builtin(builder)
         data = data or load_task(plan.task, [recipe.image_size], listing, recipe.framing)
     else:
         backbone = _checked_plugin_model(plan, builder)

@@ -1,10 +1,12 @@
 """A run's options, resolved and checked before anything is downloaded or trained."""
 
 import shlex
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 from artbench.base.errors import ArtbenchError, some_of
+from artbench.plugins.blame import blamed_on
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, find_model, find_optimizer
 from artbench.protocol.folds import DEFAULT_SPLIT, Split, folds_of
@@ -33,6 +35,13 @@ class Plan:
                 "A given split has one fold.", f"Leave out --fold, or cut five with --split {DEFAULT_SPLIT}."
             )
         return self.options.folds or folds_of(split)
+
+    def blaming_image_size(self) -> AbstractContextManager[None]:
+        """For a model's first build and pass, which only a size that the user has set can make a built-in one fail."""
+        if "image_size" not in dict(self.options.settings):
+            return nullcontext()
+        cause = f"{self.model.name} does not take {self.recipe.image_size}-pixel images"
+        return blamed_on(cause, "Set another image_size, such as a multiple of the model's patch or window.")
 
     @property
     def tunes_lr(self) -> bool:
@@ -87,7 +96,8 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     recipe = with_settings(replace(official, **options.recipe_changes), dict(options.settings), regime.name)
     if optimizer and recipe.lr is None:
         raise ArtbenchError(f"{optimizer.name} declares no learning rate for {regime.name}.", "Give one with --lr.")
-    if sizes and recipe.image_size not in sizes:
+    # A built-in model lists only sizes near the protocol's, and is tried at any other.
+    if sizes and recipe.image_size not in sizes and not model.plugin.builtin:
         raise ArtbenchError(
             f"{model.name} does not take {recipe.image_size}-pixel images.",
             f"Set image_size to {some_of(sizes)}, or choose another model.",

@@ -5,7 +5,9 @@ import importlib.metadata
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +24,13 @@ from artbench.tasks.loading import TaskData
 from artbench.training.devices import CPU
 from artbench.training.inputs import Normaliser
 from artbench.training.networks import ModelBuilder
+from artbench.training.optimizers import build_optimizer
 
 COMPARED_IMAGES = 8
 # Rounding on another machine stays below this share of the largest value.
 TOLERANCE = 1e-4
 SAMPLE_LR, SAMPLE_STEPS = 0.0137, 12
+SAMPLE_SHAPES = {"encoder.blocks.0.weight": (4, 4, 3, 3), "head.weight": (4, 4), "head.bias": (4,)}
 
 Behaviour = dict[str, list[float]]
 
@@ -93,19 +97,34 @@ def identify_optimizer(optimizer: Found[OptimizerSpec]) -> str:
     moves = [0.0]
     # One that needs a GPU cannot be tried here. Any other fault shows again in training, with its cause.
     with CPU.seeded(0), suppress(Exception):
-        parameters = [nn.Parameter(torch.randn(shape)) for shape in [(4, 4, 3, 3), (4, 4), (4,)]]
-        start, built = nn.utils.parameters_to_vector(parameters), optimizer.spec.build(list(parameters), SAMPLE_LR)
+        named = {name: nn.Parameter(torch.randn(shape)) for name, shape in SAMPLE_SHAPES.items()}
+        parameters = list(named.values())
+        start, built = nn.utils.parameters_to_vector(parameters), build_optimizer(optimizer.spec, named, SAMPLE_LR)
         settings += [type(built).__qualname__, _numbers(getattr(built, "__dict__", None))]
         if callable(train := getattr(built, "train", None)):
             train()
         for step in range(SAMPLE_STEPS):
             for parameter in parameters:
                 parameter.grad = torch.randn_like(parameter) * 10.0 ** (step % 4 - 2)
-            built.step()
+            if optimizer.spec.needs_closure:
+                closure = partial(_sample_loss, parameters, [torch.randn_like(each) for each in parameters])
+                closure()
+                built.step(closure)
+            else:
+                built.step()
         moves = (nn.utils.parameters_to_vector(parameters) - start).nan_to_num(0, 0, 0).tolist()
     return _behaviour_key(
         [optimizer.plugin.source_digest, optimizer.name, settings], ["steps"], lambda _: {"steps": moves}
     )
+
+
+@torch.enable_grad()
+def _sample_loss(parameters: list[nn.Parameter], targets: list[torch.Tensor]) -> Any:
+    for parameter in parameters:
+        parameter.grad = None
+    loss: Any = sum((each - target).square().sum() for each, target in zip(parameters, targets, strict=True))
+    loss.backward()
+    return loss.detach()
 
 
 def state_digest(module: torch.nn.Module) -> str:

@@ -4,6 +4,7 @@ Each check raises an ArtbenchError that says what to change, or returns a remark
 """
 
 import tempfile
+from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from artbench.training.fitting import FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder
+from artbench.training.optimizers import build_optimizer, trainable_parameters
 
 if TYPE_CHECKING:
     from artbench.regimes.regime import Regime
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 CLASSES = 2
 # A share of the features' size. Rounding stays far below it.
 TOLERANCE = 1e-3
+SOLVED_LOSS = 0.25
 
 
 def _close(first: Tensor, second: Tensor) -> bool:
@@ -132,13 +135,19 @@ def check_separate_builds(builder: ModelBuilder) -> None:
 
 def check_gradients(builder: ModelBuilder) -> str | None:
     encoder = builder.build().encoder.train()
-    sizes = {name: parameter.numel() for name, parameter in encoder.named_parameters()}
+    sizes = {name: each.numel() for name, each in encoder.named_parameters() if each.requires_grad}
+    frozen = [name for name, _ in encoder.named_parameters() if name not in sizes]
+    if frozen and not sizes:
+        raise ArtbenchError(
+            "The whole encoder has requires_grad=False, so ft and scratch would train only the head.",
+            "Freeze a part at most: the runner freezes the whole encoder where it should.",
+        )
     if not sizes:
         return "The encoder has no parameters, so only the head learns."
-    # A `detach` cuts off every layer before it, so the first layer to run is the one to watch.
+    # A `detach` cuts off every layer before it, so the first trainable layer to run is the one to watch.
     order: list[nn.Module] = []
     for layer in encoder.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv2d | nn.Linear) and any(each.requires_grad for each in layer.parameters()):
             layer.register_forward_pre_hook(lambda layer, _: order.append(layer))
     with CPU.seeded(0), torch.enable_grad(), blamed_on_spec(builder.spec, "fails in train mode"):
         features = encoder(builder.sample_inputs())
@@ -146,18 +155,19 @@ def check_gradients(builder: ModelBuilder) -> str | None:
             features.backward(torch.randn_like(features))
     gradients = {name: each.grad for name, each in encoder.named_parameters() if each.grad is not None}
     idle = [name for name in sizes if name not in gradients]
-    cut_off = order and any(parameter.grad is None for parameter in order[0].parameters())
+    cut_off = order and any(each.requires_grad and each.grad is None for each in order[0].parameters())
     if cut_off or sum(map(sizes.__getitem__, idle)) > sum(sizes.values()) / 2:
         raise ArtbenchError(
-            f"No gradient reaches {some_of(idle, 3)}, but ft and scratch train the whole encoder.",
-            "Remove detach(), no_grad() and requires_grad=False: the runner freezes the encoder where it should.",
+            f"No gradient reaches {some_of(idle, 3)}, which ft and scratch are to train.",
+            "Remove detach() and no_grad(). To freeze a part on purpose, give it requires_grad=False.",
         )
     if broken := [name for name, gradient in gradients.items() if not gradient.isfinite().all()]:
         raise ArtbenchError(
             f"The gradients of {some_of(broken, 3)} are not numbers.",
             "Look for a root, a logarithm or a division at zero, and add a small epsilon there.",
         )
-    return f"Never trained: {some_of(idle, 3)}." if idle else None
+    untrained = {"Frozen": frozen, "Never trained": idle}
+    return " ".join(f"{kind}: {some_of(names, 3)}." for kind, names in untrained.items() if names) or None
 
 
 def check_regime(
@@ -184,14 +194,20 @@ def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:
     return FoldData(inputs=inputs, labels=labels, train=train, validation=validation, device=device, seed=0)
 
 
+def _small_network() -> nn.Module:
+    """With the parts and the layout that the runner's networks have."""
+    convolution = nn.Conv2d(3, 8, 3)
+    convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
+    encoder = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(OrderedDict(encoder=encoder, head=nn.Linear(8, CLASSES)))
+
+
 def _small_training(
     optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Device, epochs: int, checkpoint: Checkpoint | None = None
 ) -> History:
-    """A small network, in the layout that the runner uses, on two classes that differ in brightness."""
+    """On two classes that differ in brightness."""
     with device.working(), device.seeded(0):
-        convolution = nn.Conv2d(3, 8, 3)
-        convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
-        network = nn.Sequential(convolution, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, CLASSES))
+        network = _small_network()
         images = (torch.randn(32, 3, 8, 8) + 2 * (torch.arange(32) % CLASSES).view(-1, 1, 1, 1) - 1).to(device.target)
         plain = replace(
             recipe, batch_size=4, max_epochs=epochs, min_epoch_steps=0, patience=None, flip=False, rotation_degrees=0
@@ -204,8 +220,8 @@ def _small_training(
 
 def check_optimizer_build(optimizer: OptimizerSpec) -> None:
     lr = 0.0123
-    with blamed_on_spec(optimizer, "could not be built"):
-        built = optimizer.build([nn.Parameter(torch.ones(4, 4)), nn.Parameter(torch.ones(4))], lr)
+    with CPU.seeded(0):
+        built = build_optimizer(optimizer, trainable_parameters(_small_network()), lr)
     if not isinstance(built, torch.optim.Optimizer):
         raise ArtbenchError(f"build returns a {type(built).__name__}.", "Return a torch.optim.Optimizer.")
     if not any(group.get("lr") == lr for group in built.param_groups):
@@ -219,7 +235,8 @@ def check_learning(optimizer: OptimizerSpec, recipe: TrainingRecipe, device: Dev
     if recipe.lr is None:
         raise ArtbenchError("It declares no rate for this regime.", "Add one to OptimizerSpec.lr.")
     losses = _small_training(optimizer, recipe, device, epochs=10).validation_loss
-    if min(losses[1:]) >= losses[0]:
+    # One such as L-BFGS has solved it within the first epoch.
+    if min(losses[1:]) >= losses[0] > SOLVED_LOSS:
         raise ArtbenchError(
             f"At the rate {recipe.lr:g}, the loss on an easy task went from {losses[0]:.3f} to {losses[-1]:.3f}.",
             "Check the sign of the update, that step changes the parameters in place, and the declared rate.",

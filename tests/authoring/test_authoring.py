@@ -54,6 +54,12 @@ def ending_in(expression, setup="pass"):
     return edited(MODEL, "    return Backbone(", last)
 
 
+PARTLY_FROZEN = edited(
+    edited(MODEL, "    return Backbone(", "    encoder[0].requires_grad_(False)\n    return Backbone("),
+    "    # Its",
+    "    Detach = type('Detach', (nn.Module,), {'forward': lambda self, x: x.detach()})\n    # Its",
+)
+
 FAULTS = {
     "width": (edited(MODEL, "width=WIDTH", "width=9"), "shapes at 32 px", "(2, 9), not (2, 16)"),
     "tuple": (ending_in("(x,)"), "shapes at 32 px", "not tuple"),
@@ -61,6 +67,12 @@ FAULTS = {
     "batch": (ending_in("x - x.mean(0)"), "same features in any batch", "others in its batch"),
     "dropout": (ending_in("nn.functional.dropout(x)"), "same features in any batch", "self.training"),
     "detach": (ending_in("x.detach()"), "gradients", "Remove detach()"),
+    "detach after a frozen part": (
+        edited(PARTLY_FROZEN, "nn.ReLU(),", "nn.Conv2d(WIDTH, WIDTH, 1), Detach(), nn.Conv2d(WIDTH, WIDTH, 3),"),
+        "gradients",
+        "reaches 1.weight, 1.bias, 2.weight",
+    ),
+    "wholly frozen": (edited(PARTLY_FROZEN, "encoder[0]", "encoder"), "gradients", "a part at most"),
     "root": (ending_in("x + (0 * x).sqrt()"), "gradients", "epsilon"),
     "loose tensor": (ending_in("x * self.scale", "self.scale = torch.rand(16)"), "saving and restoring", "buffer"),
     "partly random": (ending_in("self.extra(x)", "self.extra = nn.Linear(16, 16)"), "declared weights", "6.extra"),
@@ -100,6 +112,17 @@ def test_each_fault_fails_its_check_with_advice(fault, tmp_path, monkeypatch):
     message = failures("mine.py")[check]
     assert advice in message
     assert "plugin check" not in message
+
+
+def test_an_encoder_may_be_partly_frozen_and_only_the_rest_is_counted_as_trained(run_tiny):
+    Path("mine.py").write_text(PARTLY_FROZEN)
+    report = artbench.check_plugin("mine.py", device="cpu")
+    assert report.ok
+    assert [check.detail for check in report.checks if check.name == "gradients"] == ["Frozen: 0.weight, 0.bias."]
+    counts = [
+        run_tiny(model="mine.py", regime=name, fold=0, max_epochs=1).trained_parameters for name in ("ft", "lora")
+    ]
+    assert counts == [2 * 16 + 17 * 3, 17 * 3]
 
 
 def test_a_sound_installed_plugin_passes_every_check(site):

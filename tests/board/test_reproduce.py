@@ -27,7 +27,14 @@ def again(pictures):
 
 
 @pytest.mark.parametrize(
-    "options", [{"regime": "ft", "seed": 3, "lr": 0.01, "max_epochs": 2}, {"regime": "probe"}, {"tune_lr": True}]
+    "options",
+    [
+        {"regime": "ft", "seed": 3, "lr": 0.01, "max_epochs": 2},
+        {"regime": "probe"},
+        {"tune_lr": True},
+        {"regime": "lora", "max_epochs": 2, "set": ["rank=2", "min_epoch_steps=0", "plateau=none", "framing=pad"]},
+        {"set": {"lr_factors": [1, 2]}},
+    ],
 )
 def test_a_listed_key_reproduces_one_fold_without_the_recorded_command(run_tiny, again, board, tmp_path, options):
     folder = forge(run_tiny(fraction=0.56, fold=[1, 2], **options).path, {"command": "touch sprung"})

@@ -19,12 +19,21 @@ from artbench.training.checkpoints import Checkpoint
 from runner.interrupting import cut_short, run_in_child
 from support import TINY
 from sweeps.watching import leftovers, rigged
+from training.own_optimizers import own_optimizer
 
 RUNS = {
     "ots": {"regime": "ots", "max_epochs": 6, "batch_size": 16},
     # At this rate the schedule steps down, and patience ends the run.
     "ft": {"regime": "ft", "max_epochs": 40, "lr": 0.5, "fold": 0},
     "tuned": {"regime": "ft", "max_epochs": 2, "tune_lr": True, "optimizer": "momentum"},
+    "lora with settings": {
+        "regime": "lora",
+        "max_epochs": 3,
+        "shots": 6,
+        "fold": 0,
+        "set": ["schedule=cosine", "warmup_epochs=1", "framing=pad", "class_weights=balanced", "weight_decay=0.1"],
+    },
+    "closure": {"regime": "ft", "max_epochs": 2, "fold": 0, "optimizer": own_optimizer("sam")},
     "partly diverged": {"regime": "ots", "max_epochs": 3, "tune_lr": True, "optimizer": rigged("nan-when-fast")},
 }
 SHORT = {"regime": "ft", "max_epochs": 2}

@@ -17,7 +17,7 @@ COLUMNS = (
     *("accuracy", "accuracy_sd", "accuracy_low", "accuracy_high"),
     *("balanced_accuracy", "balanced_accuracy_sd", "balanced_accuracy_low", "balanced_accuracy_high"),
     *("macro_f1", "top3", "top5", "majority_accuracy", "signer", "reproduced_by", "reasons", "images_digest", "paper"),
-    *("accuracy_no_interval", "balanced_accuracy_no_interval"),
+    *("accuracy_no_interval", "balanced_accuracy_no_interval", "changes", "trained_parameters"),
 )
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -66,6 +66,8 @@ def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
         "parameters": result.model_details.parameters,
         "image_size": result.recipe.image_size,
         "seed": result.seed,
+        "changes": entry.changes or None,
+        "trained_parameters": result.trained_parameters,
     }
     for name, score in {"accuracy": metrics.accuracy, "balanced_accuracy": metrics.balanced_accuracy}.items():
         low, high = score.interval or (None, None)
