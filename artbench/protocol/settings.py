@@ -25,7 +25,7 @@ def settable(recipe: Recipe) -> list[str]:
 def as_texts(given: GivenSettings) -> dict[str, str]:
     """Each value as the command line spells it, by its key."""
     if isinstance(given, Mapping):
-        pairs = [f"{key}={_text(value)}" for key, value in given.items()]
+        pairs = [f"{key}={as_text(value)}" for key, value in given.items()]
     else:
         pairs = [given] if isinstance(given, str) else list(given)
     texts: dict[str, str] = {}
@@ -40,7 +40,7 @@ def as_texts(given: GivenSettings) -> dict[str, str]:
     return dict(sorted(texts.items()))
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, separators=(",", ":"), default=lambda number: json.loads(str(number)))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
@@ -68,8 +68,8 @@ def _value(key: str, text: str, annotation: Any) -> Any:
             return adapter.validate_json(f"[{reading}]", strict=reading is not readings[0])[0]
         except ValidationError as error:
             faults += error.errors()
-    # A fault in a value's range says more than one in its type.
-    fault = min(faults, key=lambda fault: fault["type"].endswith(("_type", "json_invalid")))
+    # A fault in a value's range says more than one in its type, or in the tuple around it.
+    fault = min(faults, key=lambda fault: fault["type"].endswith("_type") or not fault["loc"])
     part = "".join(f" ({name})" for name in fault["loc"] if isinstance(name, str))
     raise ArtbenchError(f"{key} cannot be {text!r}.", f"{fault['msg'].replace('Input', 'It', 1)}{part}.")
 

@@ -7,7 +7,7 @@ from artbench.plugins.contract import ModelSpec, OptimizerSpec
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
-from artbench.protocol.settings import as_texts
+from artbench.protocol.settings import as_text
 from artbench.regimes import REGIMES
 from artbench.results.schema import FoldRecord, Result, RunSettings
 from artbench.tasks.definition import official_task
@@ -61,7 +61,7 @@ def official_recipe(run: RunSettings) -> Recipe:
 
 def changed_settings(run: RunSettings) -> dict[str, str]:
     """What `--set` takes to turn the official recipe into the run's."""
-    return as_texts({name: ours for name, (ours, _) in run.recipe.differences(official_recipe(run)).items()})
+    return {name: as_text(ours) for name, (ours, _) in sorted(run.recipe.differences(official_recipe(run)).items())}
 
 
 def _model_departures(run: RunSettings) -> Iterator[str]:

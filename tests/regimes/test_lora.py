@@ -36,6 +36,8 @@ def test_every_layer_learns_through_its_update_and_merges_into_the_original_netw
     torch.manual_seed(0)
     make, layers = NETWORKS[name]
     network, images = make().eval(), torch.randn(2, 3, 32, 32)
+    for norm in (layer for layer in network.modules() if isinstance(layer, nn.LayerNorm)):
+        nn.init.ones_(norm.weight)  # Swin V2's start at zero, which lets no gradient through
     original = copy.deepcopy(network)
     add_updates(network, rank=2)
     torch.testing.assert_close(network(images), original(images))

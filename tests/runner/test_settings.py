@@ -66,7 +66,7 @@ def test_such_a_run_says_what_differs_and_its_command_repeats_it(run_tiny, pictu
     assert artbench.verify(result.path).ok
     assert artbench.reproduce(result.path, task=pictures, model=TINY).same_answers == 1
     words = [TINY if "tiny" in word else word for word in shlex.split(result.command)[1:]]
-    assert Path(json.loads(cli(*words, "--json").stdout)["path"]).name == result.path.name
+    assert "done already" in cli(*words).stderr
 
 
 @pytest.mark.parametrize("regime", ["probe", "ots", "ft"])
@@ -93,7 +93,7 @@ def test_other_settings_and_shots_have_their_own_tables_on_the_site(run_tiny):
         ({"set": "max_epochs=3"}, "twice"),
         ({"set": "image_size=64"}, "Set image_size to 32"),
         ({"regime": "probe", "set": "schedule=cosine"}, "setting of probe.*probe_strengths"),
-        ({"model": "timm:vgg11", "regime": "scratch", "set": "image_size=16", "dry_run": True}, "take 16-pixel"),
+        ({"model": "convnext_t", "regime": "scratch", "set": "image_size=16", "dry_run": True}, "take 16-pixel"),
     ],
 )
 def test_mistakes(run_tiny, options, message):
