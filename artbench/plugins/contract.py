@@ -110,6 +110,8 @@ class Backbone:
     """Maps normalised images (B, 3, H, W) to pooled features (B, width)."""
     width: int
     saliency: Saliency | None = None
+    layers: tuple[nn.Module, ...] = ()
+    """The modules of the encoder whose outputs `multilayer` reads. By default it picks six, spread over the depth."""
 
 
 @dataclass(frozen=True, kw_only=True)

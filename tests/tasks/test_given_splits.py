@@ -176,7 +176,7 @@ def test_one_fold_goes_through_every_command(pictures, run_tiny):
     [job] = artbench.sweep(tasks=root, models=TINY, regimes="probe", out="swept").jobs
     assert job.accuracy == second.metrics.accuracy
     # A museum's model learns from all of its images.
-    assert artbench.fit(root, TINY, "model.safetensors").description.images == 60
+    assert sum(artbench.fit(root, TINY, "model.safetensors").description.classes.values()) == 60
     assert artbench.audit(root, model=TINY).label_check.accuracy > 0.9
 
 

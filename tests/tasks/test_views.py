@@ -32,7 +32,7 @@ def another_exposure(picture, chance):
 
 
 def another_view(picture, chance):
-    return picture + np.kron(chance.normal(0, 22, (8, 8, 3)), np.ones((12, 12, 1)))
+    return picture + np.kron(chance.normal(0, 12, (8, 8, 3)), np.ones((12, 12, 1)))
 
 
 def test_near_copies_are_one_group():

@@ -1,0 +1,96 @@
+"""The mean and standard deviation of each channel in a few of an encoder's layers, spread over its depth."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from artbench.plugins.contract import Backbone
+
+LAYERS = 6
+
+
+class _Output(NamedTuple):
+    name: str
+    depth: int
+    """How many convolutions and linear layers have run by then."""
+
+
+def layer_names(backbone: Backbone, sample_inputs: Tensor) -> list[str]:
+    """Those that the plugin names, or else the outermost module that ends in each sixth of the encoder's depth."""
+    if backbone.layers:
+        return [name for name, module in backbone.encoder.named_modules() if module in backbone.layers]
+    outputs, depth = _outputs(backbone.encoder.eval(), sample_inputs)
+    names = []
+    for number in range(LAYERS):
+        start, end = number * depth / LAYERS, (number + 1) * depth / LAYERS
+        # Reversed, so that of a convolution, its norm and its activation, the last is taken.
+        if inside := [output for output in reversed(outputs) if start < output.depth <= end]:
+            names.append(min(inside, key=lambda each: (each.name.count("."), abs(2 * each.depth - start - end))).name)
+    return names
+
+
+@torch.no_grad()
+def _outputs(encoder: nn.Module, sample_inputs: Tensor) -> tuple[list[_Output], int]:
+    """The modules that run once and give a feature map, in the order in which they end; and the whole depth."""
+    outputs: list[_Output] = []
+    calls: Counter[str] = Counter()
+    modules, depth = dict(encoder.named_modules()), 0
+
+    def record(name: str, output: Any) -> None:
+        nonlocal depth
+        calls[name] += 1
+        depth += isinstance(modules[name], nn.Conv2d | nn.Linear)
+        if _feature_map(output, len(sample_inputs)) is not None:
+            outputs.append(_Output(name, depth))
+
+    with _watching(encoder, list(modules), record):
+        encoder(sample_inputs)
+    once = [output for output in outputs if output.name and calls[output.name] == 1]
+    return once, max((output.depth for output in once), default=0)
+
+
+class WithLayerStatistics(nn.Module):
+    """An encoder whose features are followed by the statistics of these layers."""
+
+    def __init__(self, encoder: nn.Module, names: Sequence[str]) -> None:
+        super().__init__()
+        self.encoder, self._names = encoder, names
+
+    def forward(self, images: Tensor) -> Tensor:
+        statistics: list[Tensor] = []
+
+        def record(name: str, output: Any) -> None:
+            if (values := _feature_map(output, len(images))) is None:
+                raise ValueError(f"its layer {name!r} gives no (B, C, H, W), (B, H, W, C) or (B, tokens, C) tensor")
+            mean = values.mean(1, keepdim=True, dtype=torch.float32)
+            # In two passes, since `torch.std` takes several times as long on a CPU.
+            statistics.extend([mean[:, 0], (values - mean).square_().mean(1).add(1e-12).sqrt()])
+
+        with _watching(self.encoder, self._names, record):
+            features = self.encoder(images)
+        return torch.cat([features.float(), *statistics], dim=1)
+
+
+@contextmanager
+def _watching(encoder: nn.Module, names: Sequence[str], record: Callable[[str, Any], None]) -> Iterator[None]:
+    with ExitStack() as hooks:
+        for name in names:
+            hook = partial(lambda name, module, inputs, output: record(name, output), name)
+            hooks.enter_context(encoder.get_submodule(name).register_forward_hook(hook))
+        yield
+
+
+def _feature_map(output: Any, batch: int) -> Tensor | None:
+    """A module's output as (batch, positions, channels). Images are square, which tells the channels' axis."""
+    if isinstance(output, Mapping | tuple | list):
+        output = next(iter(output.values() if isinstance(output, Mapping) else output), None)
+    if not isinstance(output, Tensor) or output.ndim not in (3, 4) or len(output) != batch:
+        return None
+    if output.ndim == 4:
+        output = output.flatten(2).mT if output.shape[2] == output.shape[3] else output.flatten(1, 2)
+    return output if output.shape[1] > 1 and output.is_floating_point() else None  # type: ignore[no-any-return]
