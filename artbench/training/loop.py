@@ -136,7 +136,7 @@ class Training:
         random_state = device.random_state()
 
         @torch.enable_grad()
-        def closure() -> Tensor:
+        def closure() -> Any:
             # The scaler cannot skip a part of a step, so gradients that overflow are taken again at a lower scale.
             while True:
                 device.restore_random_state(random_state)

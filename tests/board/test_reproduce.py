@@ -93,8 +93,10 @@ def test_other_inputs_are_refused_before_training(run_tiny, again, pictures, tmp
     ]:
         with pytest.raises(artbench.ArtbenchError, match=message):
             again(folder, **options)
-    with pytest.raises(artbench.CheckFailed, match="patience is 3, not 10"):
-        again(forge(folder, {"recipe.patience": 3}))
+    with pytest.raises(artbench.CheckFailed, match=r"lr is 0\.5, not 0\.001"):
+        again(forge(folder, {"recipe.lr": 0.5, "optimizer_details.declared_lr": 0.5}))
+    with pytest.raises(artbench.ArtbenchError, match="no setting of ots named 'mixup'"):
+        again(forge(folder, {"recipe.mixup": 0.2}))
 
 
 def test_your_own_result_is_not_reproduced_by_you(run_tiny, again):
