@@ -64,7 +64,8 @@ class Training:
         with blamed_on_spec(optimizer, "could not be built"):
             if recipe.weight_decay is not None:
                 set_weight_decay(self.optimizer, optimizer.name, recipe.weight_decay)
-            self._full_rates = [group.get("lr") or 0 for group in self.optimizer.param_groups]
+            if recipe.schedule or recipe.warmup_epochs:
+                self._full_rates = [group["lr"] for group in self.optimizer.param_groups]
             self.schedule = plateau and torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, **asdict(plateau))
         self.scaler = torch.amp.GradScaler(data.device.target.type, enabled=data.device.precision == "fp16")
         self.labels = torch.from_numpy(data.labels)
