@@ -6,7 +6,7 @@ from pathlib import Path
 
 from artbench.base.home import cache_folder
 
-COMPUTED = ("pixels", "features", "digests", "models", "reproductions")
+COMPUTED = ("pixels", "features", "layers", "digests", "models", "reproductions")
 DOWNLOADS = "downloads"
 
 

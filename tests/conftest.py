@@ -4,9 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from artbench.regimes import REGIMES
 from support import TINY, write_class_folders
 
 pytest_plugins = ["fetch.fixtures", "plugins.fixtures"]
+
+# So that every x86 machine tests in fp32. The tests of bf16 lift this for processes of their own.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -45,7 +49,7 @@ def run_tiny(pictures):
 
     def run(**options):
         defaults = {"task": pictures, "model": TINY, "regime": "ots", "device": "cpu"}
-        epochs = {} if options.get("regime") == "probe" else {"max_epochs": 5}
+        epochs = {"max_epochs": 5} if getattr(REGIMES.get(options.get("regime", "ots")), "uses_optimizer", 0) else {}
         return artbench.run(**defaults | epochs | options)
 
     return run

@@ -17,14 +17,16 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """`map` on threads, in order. Unlike an executor's own, it reads only a little ahead."""
-    workers = min(usable_cores(), MAX_WORKERS)
+def in_parallel(
+    work: Callable[[Item], Outcome], items: Iterable[Item], workers: int = 0, ahead: int = 4
+) -> Iterator[Outcome]:
+    """`map` on threads, in order. Unlike an executor's own, it does only `ahead` items for each worker in advance."""
+    workers = workers or min(usable_cores(), MAX_WORKERS)
     pending: deque[Future[Outcome]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 4 * workers:
+            if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -1,9 +1,12 @@
 """An on-disk map from content digests to arrays of one shape: the body of the pixel and the feature caches."""
 
 import json
+import sys
 import uuid
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
@@ -20,6 +23,8 @@ from artbench.base.files import remove_abandoned_drafts, write_atomically
 
 ROWS_PER_SHARD = 256
 MAX_REFILLS = 3
+# Well under what a process may have by default.
+MAX_OPEN_FILES = 128 if sys.platform == "darwin" else 512
 
 
 class _Place(NamedTuple):
@@ -32,8 +37,8 @@ class _Place(NamedTuple):
 class RowStore:
     """Shards are written whole and never changed, so any number of processes can share a store.
 
-    Reading takes no memory beyond the rows asked for, and keeps no file open. A damaged shard is deleted, and
-    `refill` is called to make the missing rows again.
+    Reading takes no memory beyond the rows asked for. A damaged shard is deleted, and `refill` is called to make the
+    missing rows again.
     """
 
     def __init__(self, folder: Path, refill: Callable[[], object] = lambda: None) -> None:
@@ -41,6 +46,7 @@ class RowStore:
         self._shards: set[Path] = set()
         self._places: dict[str, _Place] = {}
         self._checked: set[tuple[Path, int]] = set()
+        self._files: dict[Path, BufferedReader] = {}
         remove_abandoned_drafts(folder)
         self._open_new_shards()
 
@@ -50,6 +56,14 @@ class RowStore:
     def missing(self, keys: Iterable[str]) -> list[str]:
         self._open_new_shards()
         return [key for key in dict.fromkeys(keys) if key not in self._places]
+
+    def keep_open(self, keys: Iterable[str]) -> None:
+        """Hold these rows' shards open while the store lives. Only one thread at a time may then read."""
+        files = ExitStack()
+        weakref.finalize(self, files.close)
+        for path in list({self._places[key].path for key in keys if key in self})[:MAX_OPEN_FILES]:
+            with suppress(OSError):  # reading finds out what is wrong
+                self._files[path] = files.enter_context(path.open("rb"))
 
     def read(self, keys: Sequence[str]) -> NDArray[Any]:
         refills = 0
@@ -73,7 +87,7 @@ class RowStore:
         places = enumerate(self._places[key] for key in keys)
         for path, run in groupby(places, key=lambda numbered: numbered[1].path):
             try:
-                with path.open("rb") as file:
+                with nullcontext(self._files[path]) if path in self._files else path.open("rb") as file:
                     for number, place in run:
                         self._read_row(file, place, rows[number])
             except (FileNotFoundError, ValueError):

@@ -25,6 +25,7 @@ Seed = Annotated[int, Option(help="Seeds training. The folds do not depend on it
 Folds = Annotated[list[int] | None, Option(help="Only this fold (0 to 4). May be repeated.")]
 MaxEpochs = Annotated[int | None, Option(help="Instead of the recipe's cap.")]
 TuneLr = Annotated[bool, Option("--tune-lr", help="Choose among five rates in each fold.")]
+Compile = Annotated[bool, Option("--compile", help="Run the model through torch.compile, for long runs.")]
 Optimizer = Annotated[str | None, Option(help="Named as a model is. By default adam.")]
 Lr = Annotated[float | None, Option(help="Instead of the optimizer's default rate.")]
 BatchSize = Annotated[int | None, Option(help="Instead of the recipe's.")]

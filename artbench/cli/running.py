@@ -49,6 +49,7 @@ def run(
     set: options.Settings = None,
     weights: options.WeightsFile = None,
     tune_lr: options.TuneLr = False,
+    compile: options.Compile = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -76,11 +76,12 @@ def sweep(
     batch_size: Annotated[int | None, Option(help="Instead of each recipe's.")] = None,
     set: options.Settings = None,
     tune_lr: options.TuneLr = False,
+    compile: options.Compile = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and list the jobs.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run every combination of tasks, models, regimes, optimizers, fractions and seeds. Repeat it to carry on."""
-    parameters = locals() | {"tune_lr": tune_lr or None}  # None leaves it to the sweep file
+    parameters = locals() | {"tune_lr": tune_lr or None, "compile": compile or None}  # None leaves it to the file
     answer = forward(artbench.sweep, parameters, show_jobs if dry_run else partial(show_comparison, out=out))
     if answer.failures:
         raise Exit(CheckFailed.exit_code)

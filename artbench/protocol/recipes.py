@@ -35,6 +35,8 @@ class Recipe:
     image_size: Annotated[int, Interval(ge=16, le=2048)]
     framing: Framing = "crop"
     """How an image becomes a square."""
+    precision: Literal["fp32", "bf16"] | None = None
+    """Of the encoder, in place of the quickest that the device has."""
 
     def settings(self) -> dict[str, Any]:
         """Those that are in use, so that a new field changes no earlier run's name or record."""

@@ -47,11 +47,12 @@ class Probe(Regime[ProbeRecipe]):
 def _heads(data: "FoldData", rows: "Rows", strengths: Sequence[float]) -> "list[nn.Module]":
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
     from threadpoolctl import threadpool_limits
 
-    scaler = StandardScaler()
-    features, labels, weights = scaler.fit_transform(data.features(rows)), data.labels[rows], data.row_weights(rows)
+    mean, scale = data.standardisation(rows)
+    features, labels, weights = data.features(rows), data.labels[rows], data.row_weights(rows)
+    features -= mean
+    features *= scale
     # Each fit starts from the one before, which changes the path to the optimum but not the optimum.
     regression = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
     # NumPy and SciPy each bring a BLAS, and their idle threads spin against each other: one thread is far quicker.
@@ -59,19 +60,19 @@ def _heads(data: "FoldData", rows: "Rows", strengths: Sequence[float]) -> "list[
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         fits = (regression.set_params(C=strength).fit(features, labels, weights) for strength in strengths)
-        return [_as_head(fit, scaler, data) for fit in fits]
+        return [_as_head(fit, mean, scale, data) for fit in fits]
 
 
-def _as_head(regression: Any, scaler: Any, data: "FoldData") -> "nn.Module":
+def _as_head(regression: Any, mean: Any, scale: Any, data: "FoldData") -> "nn.Module":
     """The same function of raw features, with the standardisation folded in."""
     import numpy as np
 
-    weight, bias = np.zeros((data.classes, len(scaler.mean_))), np.full(data.classes, UNSEEN_CLASS_LOGIT)
+    weight, bias = np.zeros((data.classes, len(mean))), np.full(data.classes, UNSEEN_CLASS_LOGIT)
     bias[regression.classes_] = 0
     # With two classes, scikit-learn keeps one row of weights: the second's against the first.
     fitted = regression.classes_[-len(regression.coef_) :]
-    weight[fitted] = regression.coef_ / scaler.scale_
-    bias[fitted] = regression.intercept_ - weight[fitted] @ scaler.mean_
+    weight[fitted] = regression.coef_ * scale
+    bias[fitted] = regression.intercept_ - weight[fitted] @ mean
     return data.linear_head(weight, bias)
 
 

@@ -24,6 +24,10 @@ class Regime(ABC, Generic[OwnRecipe]):
     """By the protocol that introduced each. A recipe holds until the next."""
 
     uses_optimizer: ClassVar[bool] = False
+    uses_layers: ClassVar[bool] = False
+    """Whether a frozen network's features are followed by the statistics of its layers."""
+    has_weights: ClassVar[bool] = True
+    """Whether it learns a linear head, and perhaps the encoder, which is what a model file holds."""
     tuned_setting: ClassVar[str] = "setting"
     """What the values in `candidates` are called."""
 

@@ -23,7 +23,7 @@ from artbench.training.devices import Device
 from artbench.training.features import Speed, cached_features
 from artbench.training.fitting import Fit, FoldData, derived_seed, logits
 from artbench.training.identity import require_declared_weights
-from artbench.training.inputs import FeatureInputs, ImageInputs, Inputs, Normaliser
+from artbench.training.inputs import FeatureInputs, Inputs, Normaliser, image_inputs
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class CrossValidation:
     """Loads a job's features once, on first use. A `recipe` argument takes the place of the plan's."""
 
     def __init__(self, job: Job, device: Device) -> None:
-        self.job, self.device = job, device
+        self.job, self.device = job, job.plan.adapted(device)
         self.speed: Speed | None = None
 
     @cached_property
@@ -47,10 +47,12 @@ class CrossValidation:
         job, recipe = self.job, self.job.plan.recipe
         with self.device.working():
             if recipe.frozen:
-                features, self.speed = cached_features(job.builder, job.identity, job.data, self.device)
+                features, self.speed = cached_features(
+                    job.builder, job.identity, job.data, self.device, with_layers=job.plan.regime.uses_layers
+                )
                 return FeatureInputs(features, self.device)
             normalise = Normaliser(job.builder.spec.preprocessing, self.device)
-            return ImageInputs(job.data.pixels(recipe.image_size), job.data.digests, normalise)
+            return image_inputs(job.data.pixels(recipe.image_size), job.data.digests, normalise, self.device)
 
     def fit(
         self, recipe: Recipe, train: Rows, validation: Rows, seed: int, title: str, checkpoint: Path | None = None
@@ -66,6 +68,7 @@ class CrossValidation:
             balanced=isinstance(recipe, WeightedRecipe) and recipe.class_weights == "balanced",
             device=self.device,
             seed=seed,
+            width=job.identity.width,
             builder=job.builder,
             optimizer=plan.optimizer.spec if plan.optimizer else None,
             title=title,

@@ -43,6 +43,7 @@ class RunOptions:
     """Each key of --set, with its value as text."""
     weights: OwnWeights | None = None
     tune_lr: bool = False
+    compile: bool = False
     protocol: int = PROTOCOL_VERSION
     """An earlier one only in order to reproduce a result."""
 
@@ -106,7 +107,7 @@ def _plain(name: str, value: Any) -> Any:
         case "folds":
             folds = value if isinstance(value, Iterable) else [value]
             return tuple(sorted({_whole("--fold", fold) for fold in folds}))
-        case "tune_lr":
+        case "tune_lr" | "compile":
             return bool(value)
     return value
 

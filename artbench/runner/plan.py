@@ -3,7 +3,7 @@
 import shlex
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.plugins.blame import blamed_on
@@ -17,6 +17,9 @@ from artbench.regimes.regime import Regime
 from artbench.runner.options import RunOptions
 from artbench.tasks.lookup import open_task
 from artbench.tasks.samples import Task
+
+if TYPE_CHECKING:
+    from artbench.training.devices import Device
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,11 @@ class Plan:
                 "A given split has one fold.", f"Leave out --fold, or cut five with --split {DEFAULT_SPLIT}."
             )
         return self.options.folds or folds_of(split)
+
+    def adapted(self, device: "Device") -> "Device":
+        """The device at this run's precision. Protocol 1 has fp32 on every CPU."""
+        usual = "fp32" if device.is_cpu and self.options.protocol == 1 else device.precision
+        return replace(device, precision=self.recipe.precision or usual, compiles=self.options.compile)
 
     def blaming_image_size(self) -> AbstractContextManager[None]:
         """For a model's first build and pass, which only a size that the user has set can make a built-in one fail."""

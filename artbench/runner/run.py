@@ -1,6 +1,7 @@
 """`artbench run`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,7 @@ def run(
     set: GivenSettings | None = None,
     weights: PathLike | None = None,
     tune_lr: bool = False,
+    compile: bool = False,
     dry_run: bool = False,
 ) -> "SavedResult | DryRun":
     """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is."""
@@ -52,6 +54,6 @@ def run(
     chosen_device = choose_device(device)
     require_writable(out)
     if dry_run:
-        return estimate_run(plan, chosen_device)
+        return estimate_run(plan, replace(plan.adapted(chosen_device), compiles=False))
     key = signing_key()
     return carry_out(prepare_job(plan), out, chosen_device, key)

@@ -53,6 +53,7 @@ class Grid(Record):
     lr: float | None = None
     batch_size: int | None = None
     tune_lr: bool = False
+    compile: bool = False
     set: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -72,7 +73,7 @@ class Grid(Record):
 
     def job(self, task: str, model: str, regime: str, optimizer: str, fraction: float, seed: int) -> RunOptions:
         """It gets those of the settings that its regime has."""
-        settings = self.model_dump(include={"data", "split", "group_by", "shots", "folds"})
+        settings = self.model_dump(include={"data", "split", "group_by", "shots", "folds", "compile"})
         settings["settings"] = {key: text for key, text in self.set.items() if key in _settable(regime)}
         if regime not in REGIMES or REGIMES[regime].uses_optimizer:
             settings |= self.model_dump(include={"max_epochs", "lr", "batch_size", "tune_lr"})

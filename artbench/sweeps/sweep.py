@@ -45,6 +45,7 @@ def sweep(
     batch_size: int | None = None,
     set: GivenSettings | None = None,
     tune_lr: bool | None = None,
+    compile: bool | None = None,
     dry_run: bool = False,
 ) -> SweepReport:
     """Run each combination of tasks, models, regimes, optimizers, fractions and seeds with no result under `out`.

@@ -16,12 +16,14 @@ import torch
 from artbench.base.errors import ArtbenchError, is_out_of_memory
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+TRAINING_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True)
 class Device:
     target: torch.device
     precision: str = "fp32"
+    compiles: bool = False
 
     @property
     def is_cpu(self) -> bool:
@@ -45,6 +47,11 @@ class Device:
     def put(self, tensor: torch.Tensor) -> torch.Tensor:
         """Copy from the host, without waiting for the work that a CUDA device has queued."""
         return tensor.pin_memory().to(self.target, non_blocking=True) if self.is_cuda else tensor.to(self.target)
+
+    def spare_bytes(self) -> int:
+        """How much of a CUDA device's memory a task's pixels may take, and leave enough for training."""
+        free = torch.cuda.mem_get_info(self.target)[0] if self.is_cuda else 0
+        return max(free // 8, (free - TRAINING_BYTES) // 2)
 
     def random_state(self) -> list[torch.Tensor]:
         own = [] if self.is_cpu else [torch.get_device_module(self.target).get_rng_state(self.target)]
@@ -73,7 +80,7 @@ class Device:
         """Make this the current device, and give a remedy if its memory runs out."""
         _keep_freed_memory()
         try:
-            with torch.cuda.device(self.target) if self.is_cuda else nullcontext():
+            with _tuned_cuda(self.target) if self.is_cuda else nullcontext():
                 yield
         except RuntimeError as error:
             if not is_out_of_memory(error):
@@ -118,6 +125,26 @@ def choose_device(name: str | None = None) -> Device:
     if target.type != "cuda":
         return Device(target)
     return Device(target, "bf16" if torch.cuda.get_device_capability(target) >= (8, 0) else "fp16")
+
+
+@contextmanager
+def _tuned_cuda(target: torch.device) -> Iterator[None]:
+    """Shapes never change, so cuDNN's search for the quickest kernels pays."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        with torch.cuda.device(target):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+def has_native_bf16() -> bool:
+    """Of an x86 CPU. Elsewhere bf16 is emulated, and slower than fp32."""
+    return bool(
+        torch.cpu._is_avx512_bf16_supported()
+        and torch.backends.mkldnn.is_available()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 @cache

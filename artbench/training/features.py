@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from time import monotonic, perf_counter
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError
 from artbench.base.home import cache_folder
 from artbench.base.locks import locked
-from artbench.base.parallel import chunks
+from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.images.pixel_cache import pixel_key
@@ -22,6 +22,7 @@ from artbench.tasks.loading import TaskData
 from artbench.training.devices import Device
 from artbench.training.identity import Identity
 from artbench.training.inputs import Normaliser
+from artbench.training.layers import WithLayerStatistics, layer_names
 from artbench.training.networks import ModelBuilder, PlacedEncoder
 from artbench.training.speedups.batch_norm import fold_batch_norms
 
@@ -36,14 +37,22 @@ class Speed(NamedTuple):
 
 
 class Extractor:
-    """uint8 pixels (N, size, size, 3) to fp32 features (N, width), by the quickest path."""
+    """uint8 pixels (N, size, size, 3) to fp32 features, then the statistics of `layers`, by the quickest path."""
 
-    def __init__(self, builder: ModelBuilder, device: Device, encoder: torch.nn.Module | None = None) -> None:
-        self.batch_size, self._device, self._name = BATCH_SIZES[device.target.type], device, builder.spec.name
-        folded = fold_batch_norms(builder.build().encoder if encoder is None else encoder, builder.sample_inputs())
+    def __init__(
+        self, builder: ModelBuilder, device: Device, encoder: torch.nn.Module | None = None, layers: Sequence[str] = ()
+    ) -> None:
+        self.batch_size, self._device, self.name = BATCH_SIZES[device.target.type], device, builder.spec.name
+        encoder = builder.build().encoder if encoder is None else encoder
+        folded = WithLayerStatistics(fold_batch_norms(encoder, builder.sample_inputs(), keep=layers), layers)
         with device.working():
             self._encoder = PlacedEncoder(folded, builder, device, frozen=True)
             self._normalise = Normaliser(builder.spec.preprocessing, device)
+
+    @classmethod
+    def with_layers(cls, builder: ModelBuilder, device: Device) -> "Extractor":
+        backbone = builder.build()
+        return cls(builder, device, backbone.encoder, layer_names(backbone, builder))
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         # A short batch is filled up: kernels round differently by batch size, and an image's features must not
@@ -54,46 +63,72 @@ class Extractor:
             features: NDArray[np.float32] = torch.cat(batches)[: len(pixels)].cpu().numpy()
         if not np.isfinite(features).all():
             raise ArtbenchError(
-                f"The model {self._name!r} gives features that are not numbers in {self._device.precision}.",
+                f"The model {self.name!r} gives features that are not numbers in {self._device.precision}.",
                 "Check its weights, or try --device cpu.",
             )
         return features
 
 
 def cached_features(
-    builder: ModelBuilder, identity: Identity, data: TaskData, device: Device, deadline: float = math.inf
+    builder: ModelBuilder,
+    identity: Identity,
+    data: TaskData,
+    device: Device,
+    deadline: float = math.inf,
+    *,
+    with_layers: bool = False,
 ) -> tuple[NDArray[np.float32], Speed]:
-    """The features of the task's rows. Raises TimeoutError once `time.monotonic()` passes the deadline."""
+    """The features of the task's rows. Raises TimeoutError once `time.monotonic()` passes the deadline.
+
+    The layers' statistics cost little beside the pass itself, so they are always stored, and no regime needs another.
+    """
     size, keys = builder.request.image_size, data.digests
     name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(size, data.framing), device.precision])
-    folder = cache_folder() / "features" / name[:32]
+    folders = [cache_folder() / part / name[:32] for part in ("features", "layers")]
 
     def fill() -> None:
         # A second run on the same images waits here, and then finds nothing left to do.
         with locked(cache_folder() / "locks" / f"features-{digest_of([name, sorted(keys)])}"):
-            current = RowStore(folder)
-            if missing := current.missing(keys):
-                _extract_into(current, missing, data.pixels(size), builder, device, deadline)
+            stores = list(map(RowStore, folders))
+            if missing := list(dict.fromkeys(key for store in stores for key in store.missing(keys))):
+                extract = Extractor.with_layers(builder, device)
+                for shard, rows, rate in _extracted(extract, missing, data.pixels(size), device, deadline):
+                    for store, columns in zip(stores, np.hsplit(rows, [identity.width]), strict=True):
+                        store.add(shard, columns, [[rate, device.hardware]] * len(shard))
 
-    store = RowStore(folder, fill)
-    return store.read(keys), _speed([store.note(key) for key in keys])
+    final = RowStore(folders[0], fill)
+    features = _side_by_side([final, RowStore(folders[1], fill)], keys) if with_layers else final.read(keys)
+    if with_layers and features.shape[1] == identity.width:
+        raise ArtbenchError(
+            f"No layer of {builder.spec.name!r} gives a feature map or a sequence of tokens.",
+            "Name the modules that do in its Backbone's `layers`, or use --regime probe.",
+        )
+    return features, _speed([final.note(key) for key in keys])
 
 
-def _extract_into(
-    store: RowStore, keys: Sequence[str], pixels: RowStore, builder: ModelBuilder, device: Device, deadline: float
-) -> None:
-    extract = Extractor(builder, device)
-    step = extract.batch_size if device.is_cpu else ROWS_PER_SHARD
-    with progress(f"Features from {builder.spec.name}", len(keys)) as bar:
-        for shard in chunks(keys, ROWS_PER_SHARD):
-            started, features = perf_counter(), []
-            for batch in chunks(shard, step):
+def _extracted(
+    extract: Extractor, keys: Sequence[str], pixels: RowStore, device: Device, deadline: float
+) -> Iterator[tuple[list[str], NDArray[np.float32], float]]:
+    """Shard by shard: the keys, their rows, and the images a second."""
+    step, shards = extract.batch_size if device.is_cpu else ROWS_PER_SHARD, list(chunks(keys, ROWS_PER_SHARD))
+    with progress(f"Features from {extract.name}", len(keys)) as bar:
+        for shard, images in zip(shards, in_parallel(pixels.read, shards, workers=1, ahead=1), strict=True):
+            started, rows = perf_counter(), []
+            for start in range(0, len(shard), step):
                 if monotonic() > deadline:
                     raise TimeoutError
-                features.append(extract(pixels.read(batch)))
-                bar.advance(len(batch))
-            note = [round(len(shard) / (perf_counter() - started), 3), device.hardware]
-            store.add(shard, np.concatenate(features), [note] * len(shard))
+                rows.append(extract(images[start : start + step]))
+                bar.advance(len(rows[-1]))
+            yield shard, np.concatenate(rows), round(len(shard) / (perf_counter() - started), 3)
+
+
+def _side_by_side(stores: Sequence[RowStore], keys: Sequence[str]) -> NDArray[np.float32]:
+    """A shard at a time, since the whole may take gigabytes."""
+    rows = np.empty((len(keys), sum(store.read(keys[:1]).shape[1] for store in stores)), np.float32)
+    for start in range(0, len(keys), ROWS_PER_SHARD):
+        shard = slice(start, start + ROWS_PER_SHARD)
+        np.concatenate([store.read(keys[shard]) for store in stores], axis=1, out=rows[shard])
+    return rows
 
 
 def _speed(notes: Sequence[tuple[float, str]]) -> Speed:

@@ -1,5 +1,6 @@
 """What a regime is given in order to learn, and what it gives back."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +15,11 @@ from artbench.plugins.contract import OptimizerSpec
 from artbench.tasks.table import Rows
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.devices import Device
-from artbench.training.inputs import Inputs
+from artbench.training.inputs import Inputs, each_batch
 from artbench.training.networks import ModelBuilder
 from artbench.training.trials import Trial
 
-HEAD_BATCH_SIZE = 4096
+HEAD_BATCH_SIZE = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,8 @@ class FoldData:
     seed: int
     balanced: bool = False
     """Whether every class is to count the same, in learning and in validation."""
+    width: int = 0
+    """Of the final features. Any further columns are the statistics of the layers."""
     builder: ModelBuilder | None = None
     optimizer: OptimizerSpec | None = None
     title: str = "Training"
@@ -56,7 +59,28 @@ class FoldData:
         return len(rows) / np.count_nonzero(counts) / counts[self.labels[rows]]
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
+        """A copy."""
         return self.inputs(torch.from_numpy(rows)).cpu().numpy()
+
+    def feature_batches(self, rows: Rows) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+        """The features of one slice of the rows after the other, where a copy of them all would be too large."""
+        for start in range(0, len(rows), HEAD_BATCH_SIZE):
+            part = slice(start, start + HEAD_BATCH_SIZE)
+            yield part, self.features(rows[part])
+
+    def standardisation(
+        self, rows: Rows, weights: NDArray[np.float64] | None = None
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Each feature's mean, and one over its standard deviation. That is zero for a constant feature."""
+        shares = (np.ones(len(rows)) if weights is None else weights) / len(rows)
+
+        def mean_of(function: Callable[[NDArray[np.float32]], NDArray[Any]]) -> Any:
+            return sum(np.einsum("r,rf", shares[part], function(batch)) for part, batch in self.feature_batches(rows))
+
+        mean = mean_of(np.asarray).astype(np.float32)
+        deviation = np.sqrt(mean_of(lambda batch: np.square(batch - mean)), dtype=np.float32)
+        varies = deviation > np.finfo(np.float32).resolution * np.abs(mean)
+        return mean, np.divide(1, deviation, out=np.zeros_like(mean), where=varies)
 
     def linear_head(self, weight: NDArray[Any], bias: NDArray[Any]) -> nn.Module:
         head = nn.Linear(weight.shape[1], self.classes).requires_grad_(False)
@@ -65,9 +89,14 @@ class FoldData:
 
     def validate(self, head: nn.Module, value: float) -> Trial:
         """How a head that was fitted with this value does on the validation images."""
-        outputs = logits(head, self.inputs, self.validation, HEAD_BATCH_SIZE).cpu()
+        return self.trial(self.validation_logits(head), value)
+
+    def validation_logits(self, head: nn.Module) -> Tensor:
+        return logits(head, self.inputs, self.validation, HEAD_BATCH_SIZE).cpu()
+
+    def trial(self, outputs: Tensor, value: float) -> Trial:
         labels = torch.from_numpy(self.labels[self.validation])
-        loss = cross_entropy(outputs, labels, self.row_weights(self.validation)).item()
+        loss = cross_entropy(outputs.cpu(), labels, self.row_weights(self.validation)).item()
         return Trial(value=value, validation_loss=loss, validation_accuracy=self.validation_accuracy(outputs))
 
     def validation_accuracy(self, outputs: Tensor) -> float:
@@ -126,4 +155,4 @@ def derived_seed(*parts: object) -> int:
 @torch.no_grad()
 def logits(network: nn.Module, inputs: Inputs, rows: Rows, batch_size: int) -> Tensor:
     network.eval()
-    return torch.cat([network(inputs(batch)) for batch in torch.from_numpy(rows).split(batch_size)])
+    return torch.cat([network(batch) for batch in each_batch(inputs, torch.from_numpy(rows).split(batch_size))])

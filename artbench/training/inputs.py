@@ -1,8 +1,8 @@
 """Batches for a network: cached pixels, normalised and augmented on the device, or cached features."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from threading import Lock
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from artbench.base.row_store import RowStore
+from artbench.base.parallel import chunks, in_parallel
+from artbench.base.row_store import ROWS_PER_SHARD, RowStore
 from artbench.plugins.contract import Preprocessing
 from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.devices import Device
@@ -23,29 +24,53 @@ class Inputs(Protocol):
 
 
 class Normaliser:
-    """uint8 (B, H, W, 3) on the host to normalised float32 (B, 3, H, W) on the device, channels last."""
+    """uint8 (B, H, W, 3) to normalised float32 (B, 3, H, W) on the device, channels last."""
 
     def __init__(self, preprocessing: Preprocessing, device: Device) -> None:
         self._device = device
         self._mean = device.put(255 * torch.tensor(preprocessing.mean, dtype=torch.float32))
         self._std = device.put(255 * torch.tensor(preprocessing.std, dtype=torch.float32))
 
-    def __call__(self, pixels: NDArray[np.uint8]) -> Tensor:
+    def __call__(self, pixels: NDArray[np.uint8] | Tensor) -> Tensor:
+        """An array is on the host, and a tensor on the device."""
+        if isinstance(pixels, np.ndarray):
+            pixels = self._device.put(torch.from_numpy(pixels))
         batch, height, width, _ = pixels.shape
         # Whole lines at a time: with three values as the inner loop, a CPU cannot vectorise.
-        lines = self._device.put(torch.from_numpy(pixels)).reshape(batch, height, -1).float()
+        lines = pixels.reshape(batch, height, -1).float()
         lines.sub_(self._mean.repeat(width)).div_(self._std.repeat(width))
         return lines.view(pixels.shape).permute(0, 3, 1, 2)
 
 
-@dataclass(frozen=True)
-class ImageInputs:
-    pixels: RowStore
-    keys: Sequence[str]
-    normalise: Normaliser
+def image_inputs(pixels: RowStore, keys: Sequence[str], normalise: Normaliser, device: Device) -> Inputs:
+    """From the device's memory if the task's pixels fit there, and else from the cache."""
+    first = pixels.read(keys[:1])
+    if len(keys) * first.nbytes > device.spare_bytes():
+        return StreamedImages(pixels, keys, normalise)
+    resident = torch.empty(len(keys), *first.shape[1:], dtype=torch.uint8, device=device.target)
+    for rows, shard in zip(resident.split(ROWS_PER_SHARD), chunks(keys, ROWS_PER_SHARD), strict=True):
+        rows.copy_(torch.from_numpy(pixels.read(shard)))
+    return lambda rows: normalise(resident.index_select(0, device.put(rows)))
+
+
+class StreamedImages:
+    def __init__(self, pixels: RowStore, keys: Sequence[str], normalise: Normaliser) -> None:
+        pixels.keep_open(keys)
+        self._pixels, self._keys, self.normalise, self._reading = pixels, keys, normalise, Lock()
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.normalise(self.pixels.read([self.keys[row] for row in rows.tolist()]))
+        return self.normalise(self.read(rows.tolist()))
+
+    def read(self, rows: Sequence[int]) -> NDArray[np.uint8]:
+        with self._reading:
+            return self._pixels.read([self._keys[row] for row in rows])
+
+
+def each_batch(inputs: Inputs, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+    """`map(inputs, batches)`, where files are read ahead on another thread."""
+    if not isinstance(inputs, StreamedImages):
+        return map(inputs, batches)
+    return map(inputs.normalise, in_parallel(inputs.read, (rows.tolist() for rows in batches), workers=1))
 
 
 class FeatureInputs:

@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone
+from artbench.training.devices import CPU
+from artbench.training.networks import ModelBuilder
+from artbench.training.speedups.onednn import fast_kernels
 
 LAYERS = 6
 
@@ -20,11 +24,12 @@ class _Output(NamedTuple):
     """How many convolutions and linear layers have run by then."""
 
 
-def layer_names(backbone: Backbone, sample_inputs: Tensor) -> list[str]:
+def layer_names(backbone: Backbone, builder: ModelBuilder) -> list[str]:
     """Those that the plugin names, or else the outermost module that ends in each sixth of the encoder's depth."""
     if backbone.layers:
         return [name for name, module in backbone.encoder.named_modules() if module in backbone.layers]
-    outputs, depth = _outputs(backbone.encoder.eval(), sample_inputs)
+    with blamed_on_spec(builder.spec, "fails in its forward pass"), fast_kernels(CPU):
+        outputs, depth = _outputs(backbone.encoder.eval(), builder.sample_inputs())
     names = []
     for number in range(LAYERS):
         start, end = number * depth / LAYERS, (number + 1) * depth / LAYERS
@@ -48,7 +53,8 @@ def _outputs(encoder: nn.Module, sample_inputs: Tensor) -> tuple[list[_Output], 
         if _feature_map(output, len(sample_inputs)) is not None:
             outputs.append(_Output(name, depth))
 
-    with _watching(encoder, list(modules), record):
+    scripted = torch.jit.ScriptModule  # which takes no hooks
+    with _watching(encoder, [name for name, each in modules.items() if not isinstance(each, scripted)], record):
         encoder(sample_inputs)
     once = [output for output in outputs if output.name and calls[output.name] == 1]
     return once, max((output.depth for output in once), default=0)
@@ -67,13 +73,23 @@ class WithLayerStatistics(nn.Module):
         def record(name: str, output: Any) -> None:
             if (values := _feature_map(output, len(images))) is None:
                 raise ValueError(f"its layer {name!r} gives no (B, C, H, W), (B, H, W, C) or (B, tokens, C) tensor")
-            mean = values.mean(1, keepdim=True, dtype=torch.float32)
-            # In two passes, since `torch.std` takes several times as long on a CPU.
-            statistics.extend([mean[:, 0], (values - mean).square_().mean(1).add(1e-12).sqrt()])
+            mean, variance = _moments(values)
+            statistics.extend([mean, (variance + 1e-12).sqrt()])
 
         with _watching(self.encoder, self._names, record):
             features = self.encoder(images)
         return torch.cat([features.float(), *statistics], dim=1)
+
+
+def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the variance over the positions, in fp32."""
+    if not values.is_cpu or values.requires_grad or torch.compiler.is_compiling():
+        variance, mean = torch.var_mean(values.float(), dim=1, correction=0)
+        return mean, variance
+    # On a CPU, BatchNorm's kernel is twenty times as quick. It has no gradient.
+    unused = torch.zeros(2, values.shape[2])
+    means, variances = zip(*(torch.batch_norm_update_stats(image, *unused, 0) for image in values), strict=True)
+    return torch.stack(means), torch.stack(variances)
 
 
 @contextmanager

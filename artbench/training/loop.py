@@ -3,7 +3,7 @@
 import gc
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -19,7 +19,7 @@ from artbench.plugins.blame import blamed_on_spec
 from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
 from artbench.training.fitting import Fit, FoldData, History, cross_entropy, derived_seed, logits
-from artbench.training.inputs import augment, draw_transforms
+from artbench.training.inputs import augment, draw_transforms, each_batch
 from artbench.training.networks import classifier
 from artbench.training.optimizers import build_optimizer, rate_factor, set_weight_decay, trainable_parameters
 from artbench.training.trials import Trial
@@ -95,9 +95,9 @@ class Training:
         while self.history.epochs < recipe.max_epochs and not self.out_of_patience:
             batches = self._batches()
             self._set_mode("train")
-            for rows, transforms in batches[self.steps_into_epoch :]:
+            for inputs, rows in self._inputs(batches[self.steps_into_epoch :]):
                 self._set_rates(len(batches))
-                self.step(rows, transforms)
+                self.step(inputs, rows)
                 self.steps_into_epoch += 1
                 if not recipe.frozen:
                     self._show(bar, len(batches))
@@ -109,11 +109,11 @@ class Training:
         self._count_time()
         return self.history
 
-    def step(self, rows: Tensor, transforms: Tensor | None) -> None:
+    def step(self, inputs: Tensor, rows: Tensor) -> None:
         if self._needs_closure:
-            loss = self._step_with_closure(rows, transforms)
+            loss = self._step_with_closure(inputs, rows)
         else:
-            loss = self._gradients(rows, transforms)
+            loss = self._gradients(inputs, rows)
             with self._blame_optimizer():
                 self.scaler.step(self.optimizer)
             self.scaler.update()
@@ -121,16 +121,16 @@ class Training:
         counted = loss.detach().nan_to_num(0, 0, 0) if self.scaler.is_enabled() else loss.detach()
         self.loss_sum.add_(counted, alpha=len(rows))
 
-    def _gradients(self, rows: Tensor, transforms: Tensor | None) -> Tensor:
+    def _gradients(self, inputs: Tensor, rows: Tensor) -> Tensor:
         """Leaves the batch's gradients, times fp16's scale, in the parameters. Returns its loss."""
-        loss = self._loss(self.network(self._inputs(rows, transforms)), rows)
+        loss = self._loss(self.network(inputs), rows)
         with self._blame_optimizer():
             self.optimizer.zero_grad()
         with blamed_on_spec(self._model, "fails in its backward pass") if self._model else nullcontext():
             self.scaler.scale(loss).backward()
         return loss
 
-    def _step_with_closure(self, rows: Tensor, transforms: Tensor | None) -> Tensor:
+    def _step_with_closure(self, inputs: Tensor, rows: Tensor) -> Tensor:
         """The closure is a function of the weights alone: the same dropout, and no trace in BatchNorm's statistics."""
         device, scaler = self.data.device, self.scaler
         random_state = device.random_state()
@@ -140,7 +140,8 @@ class Training:
             # The scaler cannot skip a part of a step, so gradients that overflow are taken again at a lower scale.
             while True:
                 device.restore_random_state(random_state)
-                loss, scale = self._gradients(rows, transforms), scaler.get_scale()
+                # A copy, since a network may change its input in place.
+                loss, scale = self._gradients(inputs.clone(), rows), scaler.get_scale()
                 scaler.unscale_(self.optimizer)
                 scaler.update()
                 if not 1 <= scaler.get_scale() < scale or not loss.isfinite():
@@ -178,9 +179,10 @@ class Training:
         batches = list(zip(rows, transforms, strict=True))
         return batches[:-1] if len(rows[-1]) == 1 < len(rows[0]) else batches
 
-    def _inputs(self, rows: Tensor, transforms: Tensor | None) -> Tensor:
-        inputs = self.data.inputs(rows)
-        return inputs if transforms is None else augment(inputs, self.data.device.put(transforms))
+    def _inputs(self, batches: list[tuple[Tensor, Tensor | None]]) -> Iterator[tuple[Tensor, Tensor]]:
+        read = each_batch(self.data.inputs, [rows for rows, _ in batches])
+        for inputs, (rows, transforms) in zip(read, batches, strict=True):
+            yield inputs if transforms is None else augment(inputs, self.data.device.put(transforms)), rows
 
     def _loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
         labels = self.data.device.put(self.labels[rows])
@@ -201,8 +203,8 @@ class Training:
         data, history = self.data, self.history
         if self._set_mode("eval") and any(isinstance(each, nn.BatchNorm2d) for each in self.network.modules()):
             # The running statistics belong to the training weights, which were just swapped out.
-            for rows, transforms in batches[:BATCH_NORM_REFRESH_BATCHES]:
-                self.network(self._inputs(rows, transforms))
+            for inputs, _ in self._inputs(batches[:BATCH_NORM_REFRESH_BATCHES]):
+                self.network(inputs)
         outputs = logits(self.network, data.inputs, data.validation, self.recipe.batch_size)
         train_loss = self.loss_sum.item() / sum(len(rows) for rows, _ in batches)
         validation_loss = self._loss(outputs, torch.from_numpy(data.validation)).item()

@@ -14,6 +14,8 @@ from artbench.base.memos import remembered_digest
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
 from artbench.training.devices import CPU, Device
+from artbench.training.speedups.attention import fuse_attention
+from artbench.training.speedups.compiling import FixedShapeCompiler
 from artbench.training.speedups.onednn import fast_kernels
 
 
@@ -82,8 +84,10 @@ class PlacedEncoder(nn.Module):
     def __init__(self, encoder: nn.Module, builder: ModelBuilder, device: Device, *, frozen: bool = False) -> None:
         super().__init__()
         self.inner = encoder.to(device.target).eval()
-        self._spec, self._device = builder.spec, device
+        self._spec, self._device, self._frozen = builder.spec, device, frozen
+        fuse_attention(self.inner, device, frozen)
         self._kernels = fast_kernels(device)
+        self._compiled = FixedShapeCompiler() if device.compiles else None
         self._use_layout(torch.contiguous_format if device.target.type == "mps" else torch.channels_last)
         try:
             with torch.no_grad():
@@ -100,6 +104,10 @@ class PlacedEncoder(nn.Module):
                 parameter.data = parameter.data.to(memory_format=layout)
 
     def forward(self, images: Tensor) -> Tensor:
+        # Validation is a small share of the work, and would take a compilation of its own.
+        if self._compiled and (self._frozen or self.inner.training) and self._compiled.takes(images):
+            with self._device.autocast():
+                return self._compiled(self.inner, images.contiguous(memory_format=self._layout)).float()
         with blamed_on_spec(self._spec, "fails in its forward pass"):
             return self._features(images)
 

@@ -14,6 +14,7 @@ from artbench.plugins.contract import Backbone
 from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
 from artbench.training.inputs import Normaliser
+from artbench.training.layers import WithLayerStatistics, layer_names
 from artbench.training.networks import ModelBuilder
 from artbench.training.saliency import Heat, heat_maps
 from artbench.training.speedups.onednn import fast_kernels
@@ -44,6 +45,18 @@ def head_arrays(heads: Sequence[nn.Module]) -> Arrays:
         f"head.{name}": _array(torch.stack([head.get_parameter(name) for head in heads]).mean(dim=0))
         for name in ("weight", "bias")
     }
+
+
+def layer_arrays(builder: ModelBuilder) -> Arrays:
+    """Which layers a head reads the statistics of, by their places among the encoder's modules."""
+    backbone = builder.build()
+    names = [name for name, _ in backbone.encoder.named_modules()]
+    return {"layers": np.array(list(map(names.index, layer_names(backbone, builder))))}
+
+
+def _layers(backbone: Backbone, arrays: Arrays) -> list[str]:
+    names = [name for name, _ in backbone.encoder.named_modules()]
+    return [names[place] for place in arrays.get("layers", ())]
 
 
 def _array(tensor: Tensor) -> NDArray[Any]:
@@ -98,12 +111,13 @@ class Classifier:
     """uint8 pixels (N, size, size, 3) to their features and logits."""
 
     def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
-        self._extract = Extractor(builder, device, backbone.encoder)
+        self._extract = Extractor(builder, device, backbone.encoder, _layers(backbone, arrays))
+        self._width = backbone.width
         self._head = _head(arrays)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats]:
         features = self._extract(pixels)
-        return features, self._head(torch.from_numpy(features)).numpy()
+        return features[:, : self._width], self._head(torch.from_numpy(features)).numpy()
 
 
 class Explainer:
@@ -117,7 +131,8 @@ class Explainer:
                 "Fit another model or, if it is your plugin, give its Backbone a `saliency` (see docs/labelling.md).",
             )
         self.saliency = backbone.saliency
-        self._encoder = backbone.encoder.requires_grad_(False).to(device.target)
+        self._encoder = WithLayerStatistics(backbone.encoder, _layers(backbone, arrays))
+        self._encoder.requires_grad_(False).to(device.target)
         self._head = _head(arrays).to(device.target)
         self._normalise = Normaliser(builder.spec.preprocessing, device)
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artbench import ArtbenchError
-from artbench.collection.calibration import HeldOut, fit_temperature, probabilities
+from artbench.collection.calibration import HeldOut, probabilities
+from artbench.training.temperature import fit_temperature
 
 
 def held_out(right, confidence=None, groups=None):

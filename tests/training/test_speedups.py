@@ -96,14 +96,14 @@ def test_training_losses_are_the_plain_ones(name, device):
         loss.backward()
         plain_optimizer.step()
         training.loss_sum.zero_()
-        training.step(batch, None)
+        training.step(data.inputs(batch), batch)
         assert training.loss_sum.item() / 8 == pytest.approx(loss.item(), rel=10 * tolerance(device))
 
 
 @pytest.mark.parametrize("shape", [(3, 48), (100, 48), (4, 50, 48), (2, 7, 7, 48)])
 def test_a_linear_layer_as_a_convolution_has_the_same_values_and_gradients(shape):
     layer, inputs = nn.Linear(48, 20), torch.randn(shape, requires_grad=True)
-    with OneDnn(frozen=False, linear=True):
+    with OneDnn(torch.float32, frozen=False, linear=True):
         ours = layer(inputs)
     plain, wanted = layer(inputs), [inputs, *layer.parameters()]
     torch.testing.assert_close(ours, plain)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from artbench.collection.calibration import fit_temperature, probabilities
+from artbench.collection.calibration import probabilities
 from artbench.images.sets import ImageSet
 from artbench.runner.plan import Plan
 from artbench.tasks.grouping import group_identical, too_rare
 from artbench.tasks.loading import TaskData
 from artbench.tasks.samples import Sample
 from artbench.tasks.table import Table, require_enough
+from artbench.training.temperature import fit_temperature
 
 if TYPE_CHECKING:
     from artbench.training.devices import Device

@@ -50,6 +50,10 @@ def fit(
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
     plan = make_plan(RunOptions.of(**locals(), settings=set, pool_splits=True))
+    if not plan.regime.has_weights:
+        raise ArtbenchError(
+            f"{regime} learns no weights for a model file to hold.", "Use --regime probe or multilayer."
+        )
     if plan.tunes_lr:
         raise ArtbenchError("fit trains at one rate.", "Leave out lr_factors, and give that rate as --lr.")
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from artbench.base.locks import locked
 from artbench.base.progress import say
-from artbench.collection.calibration import fit_temperature, probabilities
+from artbench.collection.calibration import probabilities
 from artbench.collection.labelling.examples import example_arrays
 from artbench.collection.labelling.model_code import restore
 from artbench.collection.labelling.model_file import Arrays, Description, ModelFile
@@ -26,7 +26,8 @@ from artbench.runner.workspace import Workspace
 from artbench.tasks.table import Rows
 from artbench.training.devices import Device
 from artbench.training.features import Extractor, cached_features
-from artbench.training.saved_classifier import encoder_arrays, head_arrays, restorable_arrays
+from artbench.training.saved_classifier import encoder_arrays, head_arrays, layer_arrays, restorable_arrays
+from artbench.training.temperature import fit_temperature
 
 
 class Trained(NamedTuple):
@@ -70,7 +71,8 @@ def _train_heads(folds: CrossValidation, encoder: Arrays) -> Trained:
     elif not plan.regime.uses_optimizer:
         others = np.setdiff1d(np.arange(len(table)), tested[0].rows)
         heads = [folds.fit(recipe, others, tested[0].rows, plan.options.seed, "All images").network]
-    return Trained(encoder | head_arrays(heads), *held_out_logits(tested))
+    layers = layer_arrays(folds.job.builder) if plan.regime.uses_layers else {}
+    return Trained(encoder | layers | head_arrays(heads), *held_out_logits(tested))
 
 
 def _with_one_candidate(folds: CrossValidation) -> Recipe:

@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -10,15 +11,19 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 
 @torch.no_grad()
-def fold_batch_norms(encoder: nn.Module, sample_inputs: Tensor) -> nn.Module:
-    """A folded copy if that gives the same features, else the encoder itself. The encoder is never changed."""
+def fold_batch_norms(encoder: nn.Module, sample_inputs: Tensor, keep: Collection[str] = ()) -> nn.Module:
+    """A folded copy if that gives the same features, else the encoder itself. The encoder is never changed.
+
+    The convolutions named in `keep` go on giving their own outputs.
+    """
     if not any(isinstance(module, nn.BatchNorm2d) for module in encoder.modules()):
         return encoder
     try:
         folded = copy.deepcopy(encoder).eval()
         pairs, expected = _trace_pairs(folded, sample_inputs)
         for convolution, norm in pairs:
-            _fold(folded, convolution, norm)
+            if convolution not in keep:
+                _fold(folded, convolution, norm)
         same = (folded(sample_inputs) - expected).abs().max() <= 1e-4 * expected.abs().max()
     except Exception:  # whatever a plugin's network has against this, it can still run as it is
         return encoder
