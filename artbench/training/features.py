@@ -81,6 +81,7 @@ def cached_features(
     """The features of the task's rows. Raises TimeoutError once `time.monotonic()` passes the deadline.
 
     The layers' statistics cost little beside the pass itself, so they are always stored, and no regime needs another.
+    The final features also have a store to themselves, which is quicker to read.
     """
     size, keys = builder.request.image_size, data.digests
     name = digest_of([FEATURE_FORMAT, identity.key, pixel_key(size, data.framing), device.precision])
@@ -93,17 +94,17 @@ def cached_features(
             if missing := list(dict.fromkeys(key for store in stores for key in store.missing(keys))):
                 extract = Extractor.with_layers(builder, device)
                 for shard, rows, rate in _extracted(extract, missing, data.pixels(size), device, deadline):
-                    for store, columns in zip(stores, np.hsplit(rows, [identity.width]), strict=True):
+                    for store, columns in zip(stores, (rows[:, : identity.width], rows), strict=True):
                         store.add(shard, columns, [[rate, device.hardware]] * len(shard))
 
-    final = RowStore(folders[0], fill)
-    features = _side_by_side([final, RowStore(folders[1], fill)], keys) if with_layers else final.read(keys)
+    store = RowStore(folders[1] if with_layers else folders[0], fill)
+    features = store.read(keys)
     if with_layers and features.shape[1] == identity.width:
         raise ArtbenchError(
             f"No layer of {builder.spec.name!r} gives a feature map or a sequence of tokens.",
             "Name the modules that do in its Backbone's `layers`, or use --regime probe.",
         )
-    return features, _speed([final.note(key) for key in keys])
+    return features, _speed([store.note(key) for key in keys])
 
 
 def _extracted(
@@ -120,15 +121,6 @@ def _extracted(
                 rows.append(extract(images[start : start + step]))
                 bar.advance(len(rows[-1]))
             yield shard, np.concatenate(rows), round(len(shard) / (perf_counter() - started), 3)
-
-
-def _side_by_side(stores: Sequence[RowStore], keys: Sequence[str]) -> NDArray[np.float32]:
-    """A shard at a time, since the whole may take gigabytes."""
-    rows = np.empty((len(keys), sum(store.read(keys[:1]).shape[1] for store in stores)), np.float32)
-    for start in range(0, len(keys), ROWS_PER_SHARD):
-        shard = slice(start, start + ROWS_PER_SHARD)
-        np.concatenate([store.read(keys[shard]) for store in stores], axis=1, out=rows[shard])
-    return rows
 
 
 def _speed(notes: Sequence[tuple[float, str]]) -> Speed:
