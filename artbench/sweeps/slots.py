@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
-from artbench.base.parallel import usable_cores
+from artbench.base.parallel import in_parallel, usable_cores
+from artbench.base.progress import say
 from artbench.sweeps import steps
 from artbench.sweeps.jobs import Failure, SweepJob
 from artbench.sweeps.tracking import refresh, working_on
@@ -36,6 +37,17 @@ def open_slots(devices: Sequence[str | None]) -> list[Slot]:
         Slot(f"{number}: {device}" if devices[1:] else device or "here", device, Worker(threads))
         for number, device in enumerate(devices, 1)
     ]
+
+
+def check_devices(slots: Sequence[Slot]) -> None:
+    """Each slot tries its own, since a process keeps memory on every GPU that it has used."""
+
+    def check(slot: Slot) -> None:
+        if slots[1:]:
+            slot.worker.on_line = lambda line: say(f"Slot {slot.name}: {line}")
+        slot.worker.call(steps.check_device, slot.device)
+
+    list(in_parallel(check, slots))
 
 
 class Scheduler:

@@ -26,6 +26,7 @@ from artbench.tasks.samples import Task
 if TYPE_CHECKING:
     from artbench.runner.execution import FoldTrainer
     from artbench.runner.job import Job
+    from artbench.training.devices import Device
 
 Loaded = TypeVar("Loaded")
 
@@ -54,13 +55,13 @@ def check(options: RunOptions) -> JobReport:
     )
 
 
-def check_machine(out: Path, devices: list[str | None]) -> None:
-    from artbench.training.devices import choose_device
-
-    for device in devices:
-        choose_device(device)
+def check_machine(out: Path) -> None:
     require_writable(out)
     signing_key()
+
+
+def check_device(name: str | None) -> None:
+    _device(name)
 
 
 def prepare(options: RunOptions, out: Path) -> PreparedJob:
@@ -119,12 +120,18 @@ def _load(plan: Plan) -> tuple[TaskData, bytes]:
     return data, pickle.dumps(data)
 
 
+@cache
+def _device(name: str | None) -> "Device":
+    from artbench.training.devices import choose_device
+
+    return choose_device(name)
+
+
 @lru_cache(maxsize=1)
 def _trainer(prepared: PreparedJob, device_name: str | None) -> "FoldTrainer":
     from artbench.runner.execution import FoldTrainer
-    from artbench.training.devices import choose_device
 
-    device = choose_device(device_name)
+    device = _device(device_name)
     job = _job(prepared)
     # The job before must not count towards this one's peak.
     _trainer.cache_clear()

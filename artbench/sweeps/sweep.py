@@ -14,7 +14,7 @@ from artbench.sweeps import steps
 from artbench.sweeps.grid import list_jobs
 from artbench.sweeps.jobs import Failure, SweepJob, SweepReport, with_published
 from artbench.sweeps.live_table import live_table
-from artbench.sweeps.slots import Scheduler, open_slots
+from artbench.sweeps.slots import Scheduler, check_devices, open_slots
 from artbench.sweeps.slurm.cluster import Cluster, clear_logs
 from artbench.sweeps.tracking import refresh, working_on
 from artbench.sweeps.workers import Worker
@@ -60,10 +60,12 @@ def sweep(
             stack.callback(slot.worker.stop)
         jobs = [_checked(worker, options) for options in grid]
         if not dry_run:
-            if cluster:
-                cluster.check()
             try:
-                worker.call(steps.check_machine, out, [slot.device for slot in slots])
+                if cluster:
+                    cluster.check()
+                else:
+                    check_devices(slots)
+                worker.call(steps.check_machine, out)
             except Failure as failure:
                 raise ArtbenchError(failure.cause, failure.remedy) from None
             stack.enter_context(live_table(jobs))

@@ -4,6 +4,7 @@ import ctypes
 import platform
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from typing import Any
 import torch
 
 from artbench.base.errors import ArtbenchError, is_out_of_memory
+from artbench.base.progress import say
+from artbench.training import nvidia
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -109,15 +112,45 @@ CPU = Device(torch.device("cpu"))
 
 
 def choose_device(name: str | None = None) -> Device:
+    """Try the device and say which it is. A command calls this once, before it downloads anything."""
+    device = Device(CPU.target if name == "cpu" else _working_target(str(name or "auto")))
+    if device.is_cuda:
+        device = Device(device.target, "bf16" if torch.cuda.get_device_capability(device.target) >= (8, 0) else "fp16")
+    say(f"Device: {device.target} ({device.hardware}), {device.precision}")
+    return device
+
+
+def _working_target(name: str) -> torch.device:
+    with warnings.catch_warnings():
+        # torch's own advice on an old driver or card would stand beside ours, and differ from it.
+        warnings.filterwarnings("ignore", module="torch.cuda")
+        target = _present_target(name)
+        try:
+            _run_kernel(target)
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            if name == "auto" and nvidia.in_job_without_gpu():
+                return CPU.target
+            if target.type == "cuda" and not torch.version.hip:
+                raise nvidia.failed_kernel(target, reason) from error
+            raise ArtbenchError(f"torch cannot use the device {target}: {reason}.", nvidia.USE_CPU) from error
+    return target
+
+
+def _present_target(name: str) -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    if not present and name.startswith(("auto", "cuda")):
+        nvidia.require_no_unused_card()
     present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
-    wanted = present[0] if name in (None, "auto") else {"cuda": "cuda:0"}.get(str(name), str(name))
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
     if wanted not in present:
         raise ArtbenchError(f"This machine has no device {name!r}.", f"Choose from: {', '.join(present)}.")
-    target = torch.device(wanted)
-    if target.type != "cuda":
-        return Device(target)
-    return Device(target, "bf16" if torch.cuda.get_device_capability(target) >= (8, 0) else "fp16")
+    return torch.device(wanted)
+
+
+def _run_kernel(target: torch.device) -> None:
+    """torch lists a card that it has no kernels for. Reading the answer waits for the kernel's error."""
+    torch.ones(8, device=target).sum().item()
 
 
 @cache

@@ -92,6 +92,7 @@ def test_ctrl_c_exits_130(pictures):
     run = subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
+    assert run.stderr.readline().startswith("Device: ")
     assert run.stderr.readline() == "building\n"
     run.send_signal(signal.SIGINT)
     assert "Traceback" not in run.communicate()[1]
