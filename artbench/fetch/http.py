@@ -156,7 +156,9 @@ def _fetch(download: Download, count: Count) -> None:
                 raise BadAnswer("the wrong part of the file")
             if response.status_code == 200 and not download.size_is_estimate and length != str(download.size):
                 raise BadAnswer(f"{length} bytes in place of the file's {download.size}")
-            with writing(part), part.open("ab" if start else "wb") as file:
+            # Not appended: a process that lost the lock while suspended then only writes the same bytes again.
+            with writing(part), part.open("r+b" if start else "wb") as file:
+                file.seek(start)
                 for block in response.iter_bytes():
                     count(file.write(block[known:]))
                     known = max(known - len(block), 0)

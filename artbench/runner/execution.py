@@ -56,8 +56,13 @@ class FoldTrainer:
             for draft in scratch.glob(".*.tmp"):
                 draft.unlink()
             recipes = enumerate(self._plan.trial_recipes)
-            tried = [self._trial(fold, recipe, f"{scratch.name}/trial-{number}") for number, recipe in recipes]
-            workspace.keep(scratch.name, self._best(fold, tried))
+            try:
+                tried = [self._trial(fold, recipe, f"{scratch.name}/trial-{number}") for number, recipe in recipes]
+                workspace.keep(scratch.name, self._best(fold, tried))
+            except ArtbenchError:
+                # Where a lock is a lease, another process may have finished the fold and cleared its folder away.
+                if workspace.needs(fold):
+                    raise
             shutil.rmtree(scratch, ignore_errors=True)
         return True
 

@@ -12,6 +12,7 @@ from artbench import ArtbenchError, prepare_task, show_task
 from artbench.base.digests import content_digest, digest_of
 from artbench.fetch.figshare import Article
 from artbench.fetch.http import Checksum, Download, download_all
+from artbench.fetch.retries import httpx
 from tasks.sources.standins import picture, task_file
 
 CONTENT = random.Random(0).randbytes(400_000)
@@ -48,6 +49,21 @@ def test_the_next_command_carries_on(server, download):
     download_all([download])
     assert download.target.read_bytes() == CONTENT
     assert server.requests_for("/file") == [None, "bytes=200000-", "bytes=200000-"]
+
+
+def test_a_second_writer_of_the_same_download_damages_nothing(server, download, monkeypatch):
+    """As when a process that was suspended has lost its lock."""
+    download.target.parent.mkdir()
+    download.beside("partial").write_bytes(CONTENT[:1000])
+    blocks = httpx.Response.iter_bytes
+
+    def overtaken(response):
+        download.beside("partial").write_bytes(CONTENT[:5000])
+        return blocks(response)
+
+    monkeypatch.setattr(httpx.Response, "iter_bytes", overtaken)
+    download_all([download])
+    assert download.target.read_bytes() == CONTENT
 
 
 def test_a_host_may_ignore_the_range(server, download):
