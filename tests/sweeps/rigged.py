@@ -1,5 +1,6 @@
 """A plugin file of optimizers that keep a journal in the working folder, and wait, diverge or crash on cue."""
 
+import json
 import os
 import signal
 import time
@@ -56,6 +57,10 @@ def diverge_above(limit, optimizer):
         optimizer.parameters[0].data.fill_(float("nan"))
 
 
+def slurm_variables():
+    return {name: value for name, value in os.environ.items() if name.startswith(("SLURM", "SRUN", "CUDA", "OMP"))}
+
+
 def complain(optimizer):
     print("about to [bold]fail")
     raise ZeroDivisionError("on cue")
@@ -63,6 +68,7 @@ def complain(optimizer):
 
 ON_STEP = {
     "steady": lambda optimizer: None,
+    "telling": lambda optimizer: Path("environment.json").write_text(json.dumps(slurm_variables())),
     "gated": wait_at_gate,
     "nan": partial(diverge_above, 0),
     "nan-when-fast": partial(diverge_above, 0.2),

@@ -5,12 +5,13 @@ a sweep is killed, the next one can tell which folds are in the queue.
 """
 
 import importlib.util
+import os
 import re
 import shutil
 import time
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,9 @@ from artbench.base.memos import read_memo, write_memo
 from artbench.base.parallel import chunks
 from artbench.base.progress import say
 from artbench.sweeps.jobs import Failure, SweepJob
-from artbench.sweeps.slurm.sbatch import read_settings, require_accepted, slurm_command, with_gpu
+from artbench.sweeps.slurm.environment import THREADS_FOLLOW_CORES
+from artbench.sweeps.slurm.resources import with_resources
+from artbench.sweeps.slurm.sbatch import read_settings, slurm_command, submitting
 from artbench.sweeps.tracking import refresh
 from artbench.sweeps.workers import Worker
 
@@ -32,7 +35,8 @@ MAX_SUBMISSIONS = 3
 MAX_REQUEUES = 100
 MAX_ARRAY_SIZE = 1000
 ARRAY_PARALLELISM = 256
-SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
+# The shortest and the longest time between two looks, in seconds. A controller serves all of a cluster's users.
+FILE_PAUSES, QUEUE_PAUSES = (1.0, 30.0), (15.0, 120.0)
 ARRAYS = Path(".unfinished", "slurm")
 MANIFEST = "folds-v2.json"
 
@@ -70,31 +74,54 @@ class Cluster:
     def check(self) -> None:
         if not importlib.util.find_spec("submitit"):
             raise ArtbenchError("--slurm needs the package submitit.", "Install it: pip install submitit")
-        if self._device != "cpu":
-            self._settings = with_gpu(self._settings)
-        require_accepted(self._settings)
+        self._settings = with_resources(self._settings, gpu=self._device != "cpu")
 
     def run(self, jobs: Sequence[SweepJob], worker: Worker) -> None:
-        started = time.monotonic()
+        started = queue_due = time.monotonic()
+
+        def pause(shortest: float, longest: float) -> float:
+            return min(longest, max(shortest, (time.monotonic() - started) / 30))
+
         try:
-            while self._step(jobs, worker):
-                time.sleep(min(LONGEST_PAUSE, max(SHORTEST_PAUSE, (time.monotonic() - started) / 30)))
+            while True:
+                self._collect_finished(worker)
+                if time.monotonic() >= queue_due:
+                    self._follow_queue(jobs, worker)
+                    queue_due = time.monotonic() + pause(*QUEUE_PAUSES)
+                self._show(jobs)
+                if not self._watched and not any(map(self._unqueued, jobs)):
+                    return
+                time.sleep(pause(*FILE_PAUSES))
         except KeyboardInterrupt:
             if arrays := sorted({self._slurm_ids[element].partition("_")[0] for element in self._watched.values()}):
                 say(f"The jobs go on. Repeat the command to gather them, or stop them: scancel {' '.join(arrays)}")
             raise
 
-    def _step(self, jobs: Sequence[SweepJob], worker: Worker) -> bool:
-        """Returns whether there is anything left to wait for."""
+    def _collect_finished(self, worker: Worker) -> None:
+        """Without asking Slurm. The last file that submitit writes for a job is its result."""
+        arrays = {element.array for element in self._watched.values()}
+        results = {path.name.removesuffix("_0_result.pkl") for array in arrays for path in array.glob("*_result.pkl")}
+        ended = [unit for unit, element in self._watched.items() if self._slurm_ids[element] in results]
+        self._refresh(ended, worker)
+        for job, fold in ended:
+            if not job.open or fold not in job.folds_left:
+                del self._watched[job, fold]
+
+    def _refresh(self, units: Iterable[Unit], worker: Worker) -> None:
+        for job in dict.fromkeys(job for job, _ in units if job.open):
+            refresh(worker, job, "here")
+
+    def _follow_queue(self, jobs: Sequence[SweepJob], worker: Worker) -> None:
+        """Submit the folds that are neither finished nor in the queue."""
         # Under a lock, so that two sweeps do not both find a fold missing from the queue.
         with locked(self._lock_file):
             try:
                 self._read_queue()
             except ArtbenchError as error:
-                if not self._watched:
+                if not self._slurm_ids:
                     raise
                 say(f"{error.cause} The sweep goes on waiting.")
-                return True
+                return
             self._collect(worker)
             self._adopt(jobs)
             unwatched = [job for job in jobs if self._unqueued(job)]
@@ -108,11 +135,10 @@ class Cluster:
             ]
             for array in chunks(batches, MAX_ARRAY_SIZE):
                 self._submit(array)
-        self._show(jobs)
-        return bool(self._watched)
 
     def _read_queue(self) -> None:
-        listing = slurm_command("squeue", "--all", "--noheader", "--array", "--format=%j|%K|%i|%T|%R")
+        options = "--all", "--noheader", "--array", "--format=%j|%K|%i|%T|%R"
+        listing = slurm_command("squeue", f"--user={os.getuid()}", *options)
         self._queue = {}
         for name, position, slurm_id, state, where in re.findall(
             r"^(artbench-\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*)$", listing, re.MULTILINE
@@ -128,7 +154,7 @@ class Cluster:
         for array in {element.array for element in self._queue}:
             for position, (name, folds) in enumerate(read_memo(array / MANIFEST) or []):
                 if (element := Element(array, position)) in self._queue and (job := by_name.get(name)):
-                    for fold in folds:
+                    for fold in set(folds) & set(job.folds_left):
                         self._watched.setdefault((job, fold), element)
         if adopted := set(self._watched.values()) - known:
             say(f"In Slurm's queue already: {len(adopted):,}.")
@@ -139,8 +165,7 @@ class Cluster:
     def _collect(self, worker: Worker) -> None:
         """See what became of the folds that have left the queue."""
         ended = {unit: element for unit, element in self._watched.items() if element not in self._queue}
-        for job in dict.fromkeys(job for job, _ in ended if job.open):
-            refresh(worker, job, "here")
+        self._refresh(ended, worker)
         for (job, fold), element in ended.items():
             del self._watched[job, fold]
             if job.open and fold in job.folds_left:
@@ -158,7 +183,7 @@ class Cluster:
             return replace(Failure(**reported), log=log)
         if losses < MAX_SUBMISSIONS:
             return None
-        remedy = "If memory ran out, ask for more, as with --slurm mem=32G."
+        remedy = "If memory ran out, ask for more, as with --slurm mem=64G."
         unseen = f"It left no log: the nodes must be able to write to {self._folder}."
         return Failure("crashed", f"Its Slurm job ended unfinished {losses} times.", remedy if log else unseen, log)
 
@@ -178,12 +203,13 @@ class Cluster:
             array_parallelism=self._parallelism,
             stderr_to_stdout=True,
             wckey=None,
+            setup=[THREADS_FOLLOW_CORES],
             srun_args=["--export=ALL", *cores],
             additional_parameters={"requeue": True, "ntasks": 1} | self._settings,
         )
         elements = [Element(array, position) for position in range(len(batches))]
         try:
-            with writing(array), executor.batch():
+            with writing(array), submitting(self._settings), executor.batch():
                 submitted = [
                     executor.submit(TrainFolds(), job.prepared, folds, self._device, element.failure_file)
                     for (job, folds), element in zip(batches, elements, strict=True)
