@@ -98,7 +98,7 @@ def _data_remarks(data: "DataRecord") -> Iterator[str]:
     if data.pooled_splits:
         yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled: this is no figure for its test split."
     if data.views_by:
-        yield views_warning(data.views_by)
+        yield views_warning(data.views_by, data.split == "given")
 
 
 def show_dry_run(plan: "DryRun") -> None:

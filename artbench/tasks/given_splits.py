@@ -30,11 +30,15 @@ def side_of(name: str) -> str | None:
     return sides[0] if len(sides) == 1 else None
 
 
+def has_test_split(names: Collection[str]) -> bool:
+    """Whether splits of these names have one to train on and one to test on."""
+    return {TRAIN, TEST} <= set(_sides(names).values())
+
+
 def with_split(listing: Listing, wanted: Split | None) -> Listing:
     """Decide the split, unless the task does. On a given split, each sample's `split` becomes its side."""
     counts = Counter(sample.split for sample in listing.samples)
-    sides = _sides(counts)
-    has_test = {TRAIN, TEST} <= set(sides.values())
+    sides, has_test = _sides(counts), has_test_split(counts)
     names = tuple(sorted(filter(None, counts)))
     if wanted == "given" and not has_test:
         raise ArtbenchError(
@@ -42,9 +46,10 @@ def with_split(listing: Listing, wanted: Split | None) -> Listing:
             "Give it train and test folders or a `split` column, or leave out the given split.",
         )
     if not (has_test and wanted in (None, "given")):
-        pooled = names if len(names) > 1 else ()
+        pooled = names if len(counts) > 1 else ()
         if pooled:
-            say(f"The data's own splits ({some_of(pooled)}) are pooled, and cut into five folds.")
+            why = "" if has_test else " To be scored on them, it needs one called train and one called test."
+            say(f"The data's own splits ({some_of(pooled)}) are pooled, and cut into five folds.{why}")
         return replace(listing, split=wanted or DEFAULT_SPLIT, pooled_splits=pooled)
     if unplaced := [sample.id for sample in listing.samples if not sample.split]:
         raise ArtbenchError(

@@ -68,9 +68,9 @@ def chosen_samples(task: Task) -> Listing:
     samples, selection = listing.samples, definition.selection
     if definition.group_by:
         samples = group_identical(samples, objects(samples, definition.group_by))
-    views_by = None if definition.pins else suggested_views(samples)
+    views_by = None if definition.pins and definition.name in builtin_tasks() else suggested_views(samples)
     listing = with_split(replace(listing, samples=_of_chosen_classes(samples, selection)), definition.split)
-    samples = select(listing.samples, selection)
+    samples = select(listing.samples, selection, uncapped_split=TEST if listing.split == "given" else None)
     if definition.pins:
         _require_pinned_counts(task, samples, definition.pins.classes)
     return replace(listing, samples=samples, views_by=views_by)
@@ -106,7 +106,7 @@ def load_task(task: Task, sizes: Sequence[int], listing: Listing | None = None, 
     """Download, check and decode what the task needs, so that `pixel_store(size, framing)` holds every row."""
     listing = listing or list_task(task)
     if listing.views_by:
-        say(views_warning(listing.views_by))
+        say(views_warning(listing.views_by, listing.split == "given"))
     fixed_table = listed_table(task, listing) if task.definition.pins else None
     images, near = listing.open_images(), task.groups_near_copies and not fixed_table and not _is_builtin(listing)
     # Near copies are always found in crops, so that the folds do not depend on the framing.

@@ -19,13 +19,14 @@ def in_hash_order(samples: Iterable[Sample]) -> list[Sample]:
     return sorted(samples, key=lambda sample: name_hash(sample.id))
 
 
-def select(samples: Sequence[Sample], selection: Selection) -> list[Sample]:
-    """The commonest classes, each cut to its first samples in hash order."""
+def select(samples: Sequence[Sample], selection: Selection, uncapped_split: str | None = None) -> list[Sample]:
+    """The commonest classes, each cut to its first samples in hash order. `uncapped_split` stays whole."""
     counts = Counter(sample.label for sample in samples)
     commonest = sorted(counts, key=lambda label: (-counts[label], label))[: selection.commonest_classes]
     quotas = {label: selection.max_per_class or counts[label] for label in commonest}
-    ordered = in_hash_order(samples)
-    return [ordered[row] for row in _first_of_each_class([sample.label for sample in ordered], quotas)]
+    ordered = in_hash_order(sample for sample in samples if sample.split != uncapped_split)
+    whole = [sample for sample in samples if sample.split == uncapped_split and sample.label in quotas]
+    return [ordered[row] for row in _first_of_each_class([sample.label for sample in ordered], quotas)] + whole
 
 
 def keep_fraction(labels: Sequence[str], fraction: float) -> list[int]:

@@ -2,6 +2,8 @@
 
 import csv
 import shutil
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,8 +12,9 @@ from hypothesis import strategies as st
 
 import artbench
 from artbench import ArtbenchError
+from artbench.tasks.definition import Selection
 from artbench.tasks.given_splits import side_of
-from artbench.tasks.loading import list_task, load_task
+from artbench.tasks.loading import chosen_samples, list_task, load_task
 from artbench.tasks.lookup import open_task
 from artbench.tasks.samples import Sample
 from artbench.tasks.table import Table
@@ -189,3 +192,71 @@ def test_a_sheet_like_that_of_mame_is_imported_with_its_splits(pictures):
     columns = ["--file-column", "Image file", "--label-column", "Medium", "--split-column", "Subset"]
     cli("import", pictures, "sheet.csv", *columns, "--out", "mame.toml")
     assert sides("mame.toml") == [set(range(12)), set(range(12, 15)), set(range(15, 20))]
+
+
+def listing_of(folders, **changes):
+    """Of six empty files in each folder: listing opens none."""
+    for folder in folders:
+        Path("root", folder).mkdir(parents=True, exist_ok=True)
+        for number in range(6):
+            Path("root", folder, f"{number}.jpg").touch()
+    task = open_task("root")
+    return chosen_samples(replace(task, definition=task.definition.model_copy(update=changes)))
+
+
+def crossed(outer, inner):
+    return [f"{first}/{second}" for first in outer for second in inner]
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "split"),
+    [
+        (["Steam train", "Toy train"], 2, "70/10/20"),
+        (["Steam train/box1", "Toy train/box2"], 2, "70/10/20"),
+        (crossed(["Steam train", "Val St Lambert", "Lalique", "Daum", "Gallé"], ["2019", "2020"]), 5, "70/10/20"),
+        (["train/ink", "train/oil", "train/wash", "train/pen", "test", "samples"], 4, "70/10/20"),
+        (crossed(["train_1", "train_2"], ["ink", "oil", "wash"]), 3, "70/10/20"),
+        (crossed(["train", "test", "extra"], ["ink", "oil"]), 2, "given"),
+        (crossed(["ink", "oil"], ["train", "test", "extra"]), 2, "given"),
+    ],
+)
+def test_classes_are_told_from_splits(folders, classes, split):
+    listing = listing_of(folders)
+    assert (len({sample.label for sample in listing.samples}), listing.split) == (classes, split)
+
+
+def test_images_beside_the_splits_of_a_class_are_not_lost():
+    folders = [*crossed(["ink", "oil"], ["train", "test"]), "ink"]
+    with pytest.raises(ArtbenchError, match=r"in none of the data's splits: ink/0\.jpg"):
+        listing_of(folders)
+    assert len(listing_of(folders, split="70/10/20").samples) == 30
+
+
+def test_a_cap_leaves_the_test_split_whole():
+    folders = [*crossed(["train", "test"], ["ink", "oil", "wash"]), "train/ink/more", "train/oil/more"]
+    samples = listing_of(folders, selection=Selection(commonest_classes=2, max_per_class=4)).samples
+    expected = {(label, side): count for label in ("ink", "oil") for side, count in [("train", 4), ("test", 6)]}
+    assert Counter((sample.label, sample.split) for sample in samples) == expected
+
+
+def test_a_sheet_that_marks_only_its_test_rows_is_said_to_be_pooled(pictures):
+    task = sheet_task(arrange(pictures, "split"), lambda split: split.replace("train", ""))
+    assert list_task(open_task(task)).pooled_splits == ("test",)
+
+
+def test_split_folders_that_datasets_does_not_know_are_pointed_out(pictures):
+    root = arrange(pictures, "split", {"Train": range(15), "Test": range(15, 20)})
+    (root / "artbench.toml").write_text('[source]\nkind = "dataset"\n')
+    assert "The folders Test, Train are one split" in cli("task", "show", root).stderr
+
+
+def test_a_small_class_of_a_given_split_is_imported_and_is_not_too_rare(pictures):
+    files = [file for file in pictures.glob("*/*") if file.parent.name != "red" or int(file.stem) < 3]
+    rows = [f"{f.relative_to(pictures)},{f.parent.name},{'train' if int(f.stem) % 4 else 'test'}" for f in files]
+    Path("sheet.csv").write_text("\n".join(["file,label,split", *rows]))
+    imported = artbench.import_collection(pictures, "sheet.csv", file_column="file", label_column="label", out="t.toml")
+    assert imported.classes["red"] == 3
+    assert artbench.show_task("t.toml").folds[0].test == 11
+    assert not any(each.too_rare for each in artbench.audit("t.toml", labels=False).classes)
+    (pictures / "red" / "0.jpg").write_bytes(b"damaged")
+    assert [each.label for each in artbench.audit("t.toml", labels=False).classes if each.too_rare] == ["red"]

@@ -1,6 +1,7 @@
 """Several photographs of one object must not stand on both sides of a fold."""
 
 import random
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +77,58 @@ def test_numbered_files_are_no_views(pattern, count):
     numbers = random.Random(0).sample(range(900), 3 * count)
     names = {pattern.format(label="abc"[n % 3], number=number): "abc"[n % 3] for n, number in enumerate(numbers)}
     assert suggested_views([Sample(name, label, name) for name, label in names.items()]) is None
+
+
+def samples_named(pattern, views):
+    return [
+        Sample(name, label, name)
+        for number, label in enumerate("ab" * 20)
+        for view in views
+        for name in [f"{label}/{pattern.format(number=number + 50, view=view)}.jpg"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "views", "by"),
+    [
+        ("1994.{number}_{view}", ["overall", "signature", "frame"], "name"),
+        ("BK{number}-{view}", ["voor", "achter"], "name"),
+        ("o{number}{view}", ["front", "back"], "name"),
+        ("o{number}_{view}", ["cam1", "cam2"], "name"),
+        ("o{number}_{view}", ["0001", "0002"], "name"),
+        ("1994.{number}.{view}", "ab", "name"),
+        ("{view}_o{number}", ["recto", "verso"], "name"),
+        ("{view}/o{number}", ["front", "back", "left", "right", "top"], "name"),
+        ("o{number}/{view}/1", ["front", "details"], "folder"),
+    ],
+)
+def test_the_suggested_grouping_gives_the_objects(pattern, views, by):
+    samples = samples_named(pattern, views)
+    assert suggested_views(samples) == by
+    assert list(Counter(objects(samples, by).values()).values()) == [len(views)] * 40
+
+
+def test_accession_numbers_of_one_year_are_no_views():
+    assert suggested_views(samples_named("19{number}-{view}", [17, 52, 130])) is None
+
+
+@pytest.mark.parametrize("pattern", ["{}.jpg", "img_{:04}.jpg"])
+def test_splits_that_each_number_their_files_hold_no_views(pattern):
+    names = [(split, label, pattern.format(n)) for split in ("train", "test") for label in "ab" for n in range(30)]
+    samples = [Sample("/".join(name), name[1], "/".join(name), name[0]) for name in names]
+    assert suggested_views(samples) is None
+    assert len(set(objects(samples, "name").values())) == 120
+
+
+def test_views_on_both_sides_of_a_given_split_are_counted():
+    task = Path(write_objects("train/{label}/o{number}_{view}.png", another_view))
+    for file in sorted(task.glob("train/*/*_3.png")):
+        (folder := task / "test" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        file.rename(folder / file.name)
+    assert "A given split moves no image" in cli("run", "--task", task, "--model", PIXELS, "--regime", "probe").stdout
+    assert artbench.run(task, PIXELS, "probe", group_by="name").data.seen_test_images == 60
+
+
+def test_an_export_keeps_the_warning():
+    artbench.export_task(write_objects("{label}/o{number}/{view}.png", another_view), "exported")
+    assert artbench.run("exported", PIXELS, "probe").data.views_by == "folder"

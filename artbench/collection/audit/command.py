@@ -16,6 +16,7 @@ from artbench.protocol.folds import held_out_parts
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
+from artbench.tasks.given_splits import TEST, TRAIN
 from artbench.tasks.grouping import picture_names, too_rare
 from artbench.tasks.loading import chosen_samples, examine_images, load_task
 from artbench.tasks.lookup import TaskLike
@@ -109,7 +110,8 @@ def audit(
             why_no_label_check = error.cause
             say(f"Going on without the check of labels. {error.cause}")
     duplicates = _duplicates(sound, pictures, digests, table)
-    rare = too_rare(samples, pictures)
+    given = listing.split == "given"
+    rare = _missing_from_a_side(samples, sound) if given else set(too_rare(samples, pictures))
     counts = Counter(sorted(sample.label for sample in samples))
     findings = Audit(
         task=name,
@@ -128,8 +130,14 @@ def audit(
         digest = digests.get(sample_id)
         return thumbnail(pixels.read([digest])[0]) if digest and digest in pixels else None
 
-    write_page(report, "audit.html", audit=findings, picture=picture, min_per_class=MIN_GROUPS_PER_CLASS)
+    needed = "an undamaged training and test image" if given else f"{MIN_GROUPS_PER_CLASS} different, undamaged objects"
+    write_page(report, "audit.html", audit=findings, picture=picture, needed_per_class=needed)
     return findings
+
+
+def _missing_from_a_side(samples: Sequence[Sample], sound: Sequence[Sample]) -> set[str]:
+    trained, tested = ({sample.label for sample in sound if sample.split == side} for side in (TRAIN, TEST))
+    return {sample.label for sample in samples} - (trained & tested)
 
 
 def _is_report(path: Path) -> bool:

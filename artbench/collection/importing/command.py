@@ -23,6 +23,7 @@ from artbench.sheets.spelling import spelling_key
 from artbench.sheets.workbooks import Number
 from artbench.sheets.writing import csv_bytes, to_editable_cell
 from artbench.tasks.definition import SheetSource, TaskDefinition
+from artbench.tasks.given_splits import POOL, has_test_split
 from artbench.tasks.grouping import group_identical, picture_names, too_rare
 from artbench.tasks.loading import examine_images
 from artbench.tasks.samples import Sample
@@ -81,17 +82,22 @@ def import_collection(
     if rare_classes == "pool":
         entries = _pooled(entries, sound, notes)
     rare = too_rare(_samples(entries), sound)
+    given = has_test_split({each.split for each in _samples(entries)})
+    # A published test split stays whole.
+    dropped = {} if given else rare
     omissions += [
         Omission("rare_class", e.row, e.file, f"{e.label} has {rare[e.label]} of the {MIN_GROUPS_PER_CLASS} it needs")
         for e in entries
-        if e.label in rare and e.file in sound
+        if e.label in dropped and e.file in sound
     ]
     omissions.sort(key=lambda omission: (list(REASONS).index(omission.reason), omission.row or 0))
-    entries = [entry for entry in entries if entry.label not in rare]
+    entries = [entry for entry in entries if entry.label not in dropped]
     usable = group_identical([each for each in _samples(entries) if each.id in sound], sound)
-    _require_runnable(usable, omissions)
+    _require_runnable([each for each in usable if each.label not in rare], omissions)
+    if given:
+        notes.append(f"Runs are scored on the test split in the column {columns.split!r}. {POOL}.")
     if by := suggested_views(_samples(entries)):
-        notes.append(views_warning(by))
+        notes.append(views_warning(by, given))
     classes = dict(Counter(sorted(each.label for each in usable)).most_common())
     if several_values != "keep" and not separator and (listlike := list(filter(LIST_SIGNS.search, classes))):
         notes.append(

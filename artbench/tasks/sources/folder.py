@@ -9,7 +9,7 @@ from artbench.base.progress import say
 from artbench.images.finding import find_images
 from artbench.images.sets import ImageFiles
 from artbench.tasks.definition import FolderSource
-from artbench.tasks.given_splits import TRAIN, side_of
+from artbench.tasks.given_splits import TRAIN, has_test_split, side_of
 from artbench.tasks.samples import Listing, Sample, Task
 
 
@@ -37,11 +37,15 @@ def _by_folder(paths: Collection[str], depth: int = 0) -> dict[str, list[str]]:
 
 def _in_class_folders(classes: dict[str, list[str]]) -> list[Sample]:
     """`class/image`, or `class/split/image` if every class is divided so."""
-    splits = [_by_folder(paths, 1) for paths in classes.values()]
-    if all(each and all(map(side_of, each)) for each in splits) and TRAIN in map(side_of, splits[0]):
-        pairs = zip(classes, splits, strict=True)
-        return [Sample(path, label, path, split) for label, each in pairs for split in each for path in each[split]]
-    return [Sample(path, label, path) for label, paths in classes.items() for path in paths]
+    below = {label: _by_folder(paths, 1) for label, paths in classes.items()}
+    names = {name for folders in below.values() for name in folders}
+    if has_test_split(names) and all(any(map(side_of, folders)) for folders in below.values()):
+        splits = {path: name for folders in below.values() for name, paths in folders.items() for path in paths}
+    else:
+        splits = {}
+    if doubtful := [label for label, folders in below.items() if side_of(label) == TRAIN and len(folders) > 1]:
+        say(f"Read as a class, and not as a split: {some_of(doubtful)}. A sheet with a `split` column leaves no doubt.")
+    return [Sample(path, label, path, splits.get(path, "")) for label, paths in classes.items() for path in paths]
 
 
 def _in_split_folders(root: Path, folders: dict[str, list[str]]) -> list[Sample]:
@@ -49,8 +53,7 @@ def _in_split_folders(root: Path, folders: dict[str, list[str]]) -> list[Sample]
     splits = {name: _classes_in(paths) for name, paths in folders.items()}
     named = [name for name in folders if side_of(name)]
     classes = {label for name in named if side_of(name) == TRAIN for label in splits[name]}
-    shares_classes = any(classes & splits[name].keys() for name in named if side_of(name) != TRAIN)
-    if not (shares_classes or len(named) == len(folders)):
+    if not _are_splits({name: set(found) for name, found in splits.items()}, classes):
         return []
     if len(classes) < 2:
         raise ArtbenchError(
@@ -62,6 +65,20 @@ def _in_split_folders(root: Path, folders: dict[str, list[str]]) -> list[Sample]
     return [
         Sample(path, label, path, name) for name, found in labelled.items() for label in found for path in found[label]
     ]
+
+
+def _are_splits(subfolders: dict[str, set[str]], classes: set[str]) -> bool:
+    """`classes` are the subfolders of the folders that are named for training."""
+    named = {name: found for name, found in subfolders.items() if side_of(name)}
+    others = [found for name, found in subfolders.items() if name not in named]
+    if any(sum(label in found for found in named.values()) > 1 for label in classes):
+        # Where most folders with these subfolders are no splits, they are years or views, say.
+        return sum(bool(classes & found) for found in others) <= len(named)
+    if not others:
+        # "Steam train" and "Toy train" are classes.
+        return len(named) == 1 or any(side_of(name) != TRAIN for name in named)
+    # As with an unlabelled `test` and a folder of samples.
+    return len(classes) > 1 and has_test_split(named) and len(others) < len(named) and not any(others)
 
 
 def _classes_in(split: list[str]) -> dict[str, list[str]]:

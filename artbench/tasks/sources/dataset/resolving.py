@@ -12,6 +12,7 @@ from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.folders import is_visible
 from artbench.images.finding import has_image_suffix
 from artbench.tasks.definition import DatasetSource
+from artbench.tasks.given_splits import has_test_split
 from artbench.tasks.repositories import METADATA_NAMES
 from artbench.tasks.samples import Task
 from artbench.tasks.sources.dataset.card import Card, read_card
@@ -50,6 +51,12 @@ def resolve_layout(task: Task, names: Sequence[str], chosen: Sequence[str] | Non
     elif left_out := [name for name in left_out if posixpath.basename(name) not in metadata]:
         notes.append(f"Passed over files that are in no split: {some_of(left_out)}.")
     files, is_parquet = _shards_or_images(task, sorted(splits), metadata)
+    top_folders = sorted({name.partition("/")[0] for name in files if name.count("/") > 1})
+    if len(set(splits.values())) == 1 and has_test_split(top_folders):
+        notes.append(
+            f"The folders {some_of(top_folders)} are one split, as they are to `datasets`. To be scored on a test "
+            'split, download them and give that folder, in a task file with kind = "folder".'
+        )
     if is_parquet and chosen is None:
         _require_all_rows(title, files)
         places = {(splits[name], posixpath.dirname(name)) for name in files}
