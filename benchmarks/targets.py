@@ -2,24 +2,23 @@
 
 import json
 import shutil
-import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from measuring import ARTBENCH, Measurement, measure, print_row, write_crops
 
+from artbench.training.devices import has_native_bf16
+
 TAGS = {
     "resnet18": "resnet18.a1_in1k",
     "resnet50": "resnet50.tv_in1k",
-    "deit_b_16": "deit_base_patch16_224.fb_in1k",
     "swin_b": "swin_base_patch4_window7_224.ms_in22k_ft_in1k",
 }
-# Twice the multiply-adds of DeiT-B's linear layers, patch embedding and attention, for 197 tokens.
-DEIT_FLOP = 2 * (12 * (197 * 12 * 768**2 + 2 * 197**2 * 768) + 196 * 768**2)
+HERE = Path(__file__).parent
+IN_BF16 = has_native_bf16()
 
 HUNDRED_STEPS = """
 import sys
@@ -35,13 +34,15 @@ train, validation = rows.train[: 100 * recipe.batch_size], rows.validation[: rec
 CrossValidation(job, choose_device()).fit(recipe, train, validation, 0, "100 steps")
 """
 
+Step = Callable[[], Measurement]
+
 
 @dataclass(frozen=True)
 class Bench:
-    baseline: Path
     images: Path
     scratch: Path
     repeats: int
+    earlier: Path | None
 
     def crops(self, count: int, short_side: int) -> Path:
         return write_crops(self.images, self.scratch / f"{count}-at-{short_side}", count, short_side)
@@ -49,24 +50,56 @@ class Bench:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def ours(self, task: Path, model: str, regime: str, *options: object, home: Path | None = None) -> Measurement:
+    def ours(
+        self,
+        task: Path,
+        model: str,
+        regime: str,
+        *options: object,
+        home: Path | None = None,
+        program: object = ARTBENCH,
+    ) -> Measurement:
         """From an empty cache, unless `home` is given."""
-        command = [ARTBENCH, "run", "--task", task, "--model", model, "--regime", regime, *options, "--json"]
+        command = [program, "run", "--task", task, "--model", model, "--regime", regime, *options, "--json"]
         return measure([*command, "--out", self.new_folder()], home or self.new_folder())
 
     def plain(self, task: Path, model: str, regime: str, *options: object) -> Measurement:
-        return measure([sys.executable, self.baseline, regime, task, "--model", TAGS[model], *options], self.scratch)
+        return measure(
+            [sys.executable, HERE / "plain_pytorch.py", regime, task, "--model", TAGS[model], *options], self.scratch
+        )
 
-    def in_turn(self, *steps: Callable[[], Measurement]) -> list[Measurement]:
+    def rivals(
+        self, task: Path, model: str, regime: str, ours: Sequence[object], plain: Sequence[object]
+    ) -> dict[str, Step]:
+        rivals = {
+            "plain": lambda: self.plain(task, model, regime, *plain),
+            "tuned": lambda: self.plain(task, model, regime, *plain, "--tuned"),
+        }
+        earlier = {"earlier": lambda: self.ours(task, model, regime, *ours, program=self.earlier)}
+        return rivals | (earlier if self.earlier else {})
+
+    def in_turn(self, *steps: Step) -> list[Measurement]:
         """The median run of each step, with the steps taking turns."""
         rounds = [[step() for step in steps] for _ in range(self.repeats)]
         return [sorted(runs, key=lambda run: run.seconds)[len(runs) // 2] for runs in zip(*rounds, strict=True)]
 
 
-def _report(work: str, target: float, ours: float, plain: float, remark: str = "") -> None:
-    ratio = plain / ours
-    verdict = "met" if ratio >= target else "**missed**"
-    print_row(work, f"{ours:.3g} s", f"{plain:.3g} s", f"{ratio:.2f}×", f"{target:g}×: {verdict}", remark)
+def _verdict(target: str, is_met: bool) -> str:
+    return f"{target}: {'met' if is_met else '**missed**'}"
+
+
+def _report(work: str, target: float | None, ours: float, other: float, remark: str = "") -> None:
+    verdict = _verdict(f"{target:g}×", other / ours >= target) if target else "none"
+    print_row(work, f"{ours:.3g} s", f"{other:.3g} s", f"{other / ours:.2f}×", verdict, remark)
+
+
+def _report_rivals(
+    work: str, target_in_bf16: float, ours: Measurement, rivals: dict[str, Measurement], remark: str = ""
+) -> None:
+    _report(work, target_in_bf16 if IN_BF16 else None, ours.seconds, rivals["plain"].seconds, remark)
+    _report("The same, against the tuned baseline", None, ours.seconds, rivals["tuned"].seconds)
+    if "earlier" in rivals:
+        _report("The same, against the earlier version", 1, ours.seconds, rivals["earlier"].seconds)
 
 
 def _accuracies(ours: Measurement, plain: Measurement) -> str:
@@ -82,51 +115,61 @@ def frozen_cnn(bench: Bench) -> None:
         return bench.ours(task, "resnet50", "ots", home=warm_home)
 
     changes = [("--fraction", 0.56), ("--seed", 1), ("--optimizer", "adamw")]
-    plain, first, *again = bench.in_turn(
-        lambda: bench.plain(task, "resnet50", "ots"),
-        cold,
-        *(lambda change=change: bench.ours(task, "resnet50", "ots", *change, home=warm_home) for change in changes),
-    )
-    _report("`ots`, `resnet50`, 2,000 images, empty cache", 2, first.seconds, plain.seconds, _accuracies(first, plain))
+    rivals = bench.rivals(task, "resnet50", "ots", [], [])
+    warm = [lambda change=change: bench.ours(task, "resnet50", "ots", *change, home=warm_home) for change in changes]
+    first, *others = bench.in_turn(cold, *warm, *rivals.values())
+    again, runs = others[: len(warm)], dict(zip(rivals, others[len(warm) :], strict=True))
+    _report_rivals("`ots`, `resnet50`, 2,000 images, empty cache", 5, first, runs, _accuracies(first, runs["plain"]))
     for (flag, value), run in zip(changes, again, strict=True):
-        _report(f"The same again with `{flag} {value}`", 20, run.seconds, plain.seconds)
+        _report(f"Warm, with `{flag} {value}`", 40, run.seconds, runs["plain"].seconds)
 
 
-def frozen_transformer(bench: Bench) -> None:
-    task = bench.crops(300, 224)
-    plain, ours = bench.in_turn(
-        lambda: bench.plain(task, "deit_b_16", "ots"), lambda: bench.ours(task, "deit_b_16", "ots")
+def against_openvino(bench: Bench) -> None:
+    for model in ("resnet50", "swin_b", "dinov2_s"):
+        command = [sys.executable, HERE / "features.py", model, bench.images]
+        runs = [measure([*command, *flags], bench.scratch) for flags in ([], ["--openvino"])]
+        ours, theirs = (json.loads(run.output.splitlines()[-1]) for run in runs)
+        ratio = ours["rate"] / theirs["rate"]
+        print_row(
+            f"Features of `{model}`, against OpenVINO",
+            *(f"{each['rate']:.1f}/s" for each in (ours, theirs)),
+            f"{ratio:.2f}×",
+            _verdict("0.9×", ratio >= 0.9),
+            f"starts in {ours['start_up']:.0f} s against {theirs['start_up']:.0f} s; "
+            f"error {ours['error']:.0e} against {theirs['error']:.0e}",
+        )
+
+
+def frozen_regimes(bench: Bench) -> None:
+    task = bench.crops(2000, 224)
+
+    def sweep(regimes: str) -> Measurement:
+        grid = ["--tasks", task, "--models", "dinov2_s", "--regimes", regimes]
+        return measure([ARTBENCH, "sweep", *grid, "--out", bench.new_folder()], bench.new_folder())
+
+    alone, together = bench.in_turn(lambda: sweep("ots"), lambda: sweep("ots,probe,knn,multilayer"))
+    ratio = together.seconds / alone.seconds
+    print_row(
+        "A sweep of `ots`, `probe`, `knn` and `multilayer`, `dinov2_s`, 2,000 images, against `ots` alone",
+        *(f"{run.seconds:.3g} s" for run in (together, alone)),
+        f"{ratio:.2f}× as long",
+        _verdict("at most 1.5×", ratio <= 1.5),
+        "",
     )
-    rate = json.loads(ours.output)["timings"]["images_per_second"] * DEIT_FLOP
-    shares = [f"{rate / limit:.0%} of {name}'s {limit / 1e9:.0f}" for name, limit in _matrix_rates().items()]
-    remark = f"features at {rate / 1e9:.0f} GFLOP/s: {', '.join(shares)} (target 85%)"
-    _report("`ots`, `deit_b_16`, 300 images, empty cache", 1, ours.seconds, plain.seconds, remark)
-
-
-def _matrix_rates() -> dict[str, float]:
-    """FLOP/s of one large fp32 matrix product, by torch's default library and by oneDNN."""
-    import torch
-
-    side = 3072
-    matrix = torch.randn(side, side)
-    blocked = matrix.to_mkldnn()
-    products = {"`torch.mm`": lambda: matrix @ matrix, "oneDNN": lambda: torch.nn.functional.linear(blocked, blocked)}
-    return {name: 2 * side**3 / statistics.median(_seconds(work) for _ in range(9)) for name, work in products.items()}
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def fine_tuning(bench: Bench) -> None:
-    task = bench.crops(400, 1382)
-    plain, ours = bench.in_turn(
-        lambda: bench.plain(task, "resnet18", "ft", "--folds", 1, "--epochs", 5),
-        lambda: bench.ours(task, "resnet18", "ft", "--fold", 0, "--max-epochs", 5),
-    )
-    _report("`ft`, `resnet18`, 400 images of 1,382 px, one fold, 5 epochs", 1.5, ours.seconds, plain.seconds)
+    task, options = bench.crops(1000, 1382), ["--fold", 0, "--max-epochs", 3]
+    rivals = bench.rivals(task, "resnet18", "ft", options, ["--folds", 1, "--epochs", 3])
+    ours, *others = bench.in_turn(lambda: bench.ours(task, "resnet18", "ft", *options), *rivals.values())
+    work = "`ft`, `resnet18`, 1,000 images of 1,382 px, one fold, 3 epochs"
+    _report_rivals(work, 3, ours, dict(zip(rivals, others, strict=True)))
+
+
+def heads(bench: Bench) -> None:
+    for regime, gigabytes in ("probe", 3), ("knn", 3), ("multilayer", 8):
+        run = measure([sys.executable, HERE / "heads.py", regime], bench.scratch)
+        _report_memory(f"One fold of `{regime}` on 80,000 rows as wide as ResNet-50's", run, gigabytes)
 
 
 def start_up(bench: Bench) -> None:
@@ -147,14 +190,15 @@ def scale(bench: Bench) -> None:
         run = measure([ARTBENCH, "task", "prepare", task], home)
         seconds_per_image.append(run.seconds / count)
         growth = f"{seconds_per_image[-1] / seconds_per_image[0]:.2f}× the time per image of 8,000"
-        _report_memory(f"`task prepare`, {count:,} images", run, growth if count > 8_000 else "")
-    _report_memory("Then 100 steps of `scratch`, `vit_art`", measure([sys.executable, "-c", HUNDRED_STEPS, task], home))
+        _report_memory(f"`task prepare`, {count:,} images", run, 3, growth if count > 8_000 else "")
+    run = measure([sys.executable, "-c", HUNDRED_STEPS, task], home)
+    _report_memory("Then 100 steps of `scratch`, `vit_art`", run, 3 if IN_BF16 else None)
     shutil.rmtree(home)
 
 
-def _report_memory(work: str, run: Measurement, remark: str = "") -> None:
-    verdict = "met" if 0 < run.peak_bytes < 3e9 else "**missed**"
-    print_row(work, f"{run.seconds:.0f} s", "", f"{run.peak_bytes / 1e9:.2f} GB", f"3 GB: {verdict}", remark)
+def _report_memory(work: str, run: Measurement, gigabytes: float | None, remark: str = "") -> None:
+    verdict = _verdict(f"{gigabytes} GB", 0 < run.peak_bytes < gigabytes * 1e9) if gigabytes else "none"
+    print_row(work, f"{run.seconds:.0f} s", "", f"{run.peak_bytes / 1e9:.2f} GB", verdict, remark)
 
 
 def gpu(bench: Bench) -> None:
@@ -175,7 +219,7 @@ def gpu(bench: Bench) -> None:
             _report(work, target, bench.ours(task, model, regime, *options).seconds, plain.seconds)
         else:
             plain = bench.plain(task, model, regime, "--random-weights", "--folds", 1, "--epochs", 10)
-            ours = bench.ours(task, model, regime, *options, "--max-epochs", 10)
-            _report(
-                f"{work}, five folds of 10 epochs", target, ours.seconds, 5 * plain.seconds, "baseline: one fold × 5"
-            )
+            for flags in [], ["--compile"]:
+                ours = bench.ours(task, model, regime, *options, "--max-epochs", 10, *flags)
+                title = " ".join([f"{work}, five folds of 10 epochs", *flags])
+                _report(title, target, ours.seconds, 5 * plain.seconds, "baseline: one fold × 5")

@@ -62,7 +62,9 @@ def show_result(result: "SavedResult") -> None:
 
     metrics = shown_metrics(result.metrics, result.predictions(), result.protocol_version)
     tested = sum(fold.test_images for fold in result.folds)
-    print_line(f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images", "bold")
+    print_line(
+        f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images, in {result.precision}", "bold"
+    )
     rows: list[list[str | None]] = []
     for name, title in SCORE_NAMES.items():
         score = getattr(metrics, name)

@@ -120,11 +120,16 @@ CPU = Device(torch.device("cpu"))
 
 def choose_device(name: str | None = None) -> Device:
     """Try the device and say which it is. A command calls this once, before it downloads anything."""
-    device = Device(CPU.target if name == "cpu" else _working_target(str(name or "auto")))
-    if device.is_cuda:
-        device = Device(device.target, "bf16" if torch.cuda.get_device_capability(device.target) >= (8, 0) else "fp16")
-    say(f"Device: {device.target} ({device.hardware}), {device.precision}")
+    target = CPU.target if name == "cpu" else _working_target(str(name or "auto"))
+    device = Device(target, _quickest_precision(target))
+    say(f"Device: {device.target} ({device.hardware})")
     return device
+
+
+def _quickest_precision(target: torch.device) -> str:
+    if target.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(target) >= (8, 0) else "fp16"
+    return "bf16" if target.type == "cpu" and has_native_bf16() else "fp32"
 
 
 def _working_target(name: str) -> torch.device:

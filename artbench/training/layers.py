@@ -1,8 +1,9 @@
 """The mean and standard deviation of each channel in a few of an encoder's layers, spread over its depth."""
 
+import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ def _outputs(encoder: nn.Module, sample_inputs: Tensor) -> tuple[list[_Output], 
         nonlocal depth
         calls[name] += 1
         depth += isinstance(modules[name], nn.Conv2d | nn.Linear)
-        if _feature_map(output, len(sample_inputs)) is not None:
+        if (values := _feature_map(output)) is not None and len(values) == len(sample_inputs):
             outputs.append(_Output(name, depth))
 
     scripted = torch.jit.ScriptModule  # which takes no hooks
@@ -65,20 +66,22 @@ class WithLayerStatistics(nn.Module):
 
     def __init__(self, encoder: nn.Module, names: Sequence[str]) -> None:
         super().__init__()
-        self.encoder, self._names = encoder, names
+        self.encoder = encoder
+        self._statistics: list[Tensor] = []
+        # The hooks stay in place between passes, or torch.compile could not trace them.
+        weakref.finalize(self, _watching(encoder, names, partial(_add_statistics, self._statistics)).close)
 
     def forward(self, images: Tensor) -> Tensor:
-        statistics: list[Tensor] = []
+        self._statistics.clear()
+        features = self.encoder(images)
+        return torch.cat([features.float(), *self._statistics], dim=1)
 
-        def record(name: str, output: Any) -> None:
-            if (values := _feature_map(output, len(images))) is None:
-                raise ValueError(f"its layer {name!r} gives no (B, C, H, W), (B, H, W, C) or (B, tokens, C) tensor")
-            mean, variance = _moments(values)
-            statistics.extend([mean, (variance + 1e-12).sqrt()])
 
-        with _watching(self.encoder, self._names, record):
-            features = self.encoder(images)
-        return torch.cat([features.float(), *statistics], dim=1)
+def _add_statistics(statistics: list[Tensor], name: str, output: Any) -> None:
+    if (values := _feature_map(output)) is None:
+        raise ValueError(f"its layer {name!r} gives no (B, C, H, W), (B, H, W, C) or (B, tokens, C) tensor")
+    mean, variance = _moments(values)
+    statistics.extend([mean, (variance + 1e-12).sqrt()])
 
 
 def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,26 +90,26 @@ def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
         variance, mean = torch.var_mean(values.float(), dim=1, correction=0)
         return mean, variance
     # On a CPU, BatchNorm's kernel is twenty times as quick. It has no gradient.
-    unused = torch.zeros(2, values.shape[2])
-    means, variances = zip(*(torch.batch_norm_update_stats(image, *unused, 0) for image in values), strict=True)
+    unused = torch.zeros(values.shape[2])  # running statistics, whose type decides that of the answer
+    means, variances = zip(*(torch.batch_norm_update_stats(image, unused, unused, 0) for image in values), strict=True)
     return torch.stack(means), torch.stack(variances)
 
 
-@contextmanager
-def _watching(encoder: nn.Module, names: Sequence[str], record: Callable[[str, Any], None]) -> Iterator[None]:
-    with ExitStack() as hooks:
-        for name in names:
-            hook = partial(lambda name, module, inputs, output: record(name, output), name)
-            hooks.enter_context(encoder.get_submodule(name).register_forward_hook(hook))
-        yield
+def _watching(encoder: nn.Module, names: Sequence[str], record: Callable[[str, Any], None]) -> ExitStack:
+    hooks = ExitStack()
+    for name in names:
+        hook = partial(lambda name, module, inputs, output: record(name, output), name)
+        hooks.enter_context(encoder.get_submodule(name).register_forward_hook(hook))
+    return hooks
 
 
-def _feature_map(output: Any, batch: int) -> Tensor | None:
+def _feature_map(output: Any) -> Tensor | None:
     """A module's output as (batch, positions, channels). Images are square, which tells the channels' axis."""
     if isinstance(output, Mapping | tuple | list):
         output = next(iter(output.values() if isinstance(output, Mapping) else output), None)
-    if not isinstance(output, Tensor) or output.ndim not in (3, 4) or len(output) != batch:
+    if not isinstance(output, Tensor) or output.ndim not in (3, 4):
         return None
     if output.ndim == 4:
         output = output.flatten(2).mT if output.shape[2] == output.shape[3] else output.flatten(1, 2)
-    return output if output.shape[1] > 1 and output.is_floating_point() else None  # type: ignore[no-any-return]
+    values: Tensor = output
+    return values if values.shape[1] > 1 and values.is_floating_point() else None

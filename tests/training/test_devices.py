@@ -136,7 +136,7 @@ def test_a_real_kernel_runs_on_the_device_that_torch_lists(machine, monkeypatch)
 def test_a_card_that_works_is_named(machine, capsys, capability, precision):
     machine.card_that_torch_sees("NVIDIA X", capability)
     assert choose_device().is_cuda
-    assert capsys.readouterr().err == f"Device: cuda:0 (NVIDIA X), {precision}\n"
+    assert capsys.readouterr().err == "Device: cuda:0 (NVIDIA X)\n"
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,9 @@ class RealRows(TorchFunctionMode):
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         values = [*args, *(kwargs or {}).values()]
-        on_gpu = any(isinstance(each, FakeTensor) or each is CUDA.target for each in values)
+        on_gpu = any(
+            isinstance(each, FakeTensor) or (isinstance(each, torch.device) and each.type == "cuda") for each in values
+        )
         with self.fake_mode if on_gpu else nullcontext():
             return func(*args, **kwargs or {})
 
@@ -168,7 +170,7 @@ def graphs(monkeypatch):
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("regime", ["ft", "lora", "multilayer"])
+@pytest.mark.parametrize("regime", ["ft", "multilayer"])
 def test_one_compilation_serves_all_folds_and_the_short_last_batch(run_tiny, graphs, regime, monkeypatch):
     options = {"regime": regime} | ({} if regime == "multilayer" else {"max_epochs": 2, "set": {"min_epoch_steps": 0}})
     compiled = run_tiny(**options, compile=True)

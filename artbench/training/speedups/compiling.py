@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from artbench.plugins.blame import blamed_on
 
+# By default torch stops compiling after eight, and a sweep may have more.
+MAX_NETWORKS = 256
+
 
 class FixedShapeCompiler:
     """Compiles for the shape of the first batch. A short last batch is left to run as it is."""
@@ -20,7 +23,10 @@ class FixedShapeCompiler:
         return images.shape == self._shape
 
     def __call__(self, encoder: nn.Module, images: Tensor) -> Tensor:
-        with blamed_on("torch could not compile the model", "Leave out --compile. On a CPU, it needs a C++ compiler."):
+        with (
+            blamed_on("torch could not compile the model", "Leave out --compile. On a CPU, it needs a C++ compiler."),
+            torch._dynamo.config.patch(recompile_limit=MAX_NETWORKS),
+        ):
             return _compiled_call()(encoder, images)
 
 
