@@ -135,7 +135,8 @@ def test_a_real_kernel_runs_on_the_device_that_torch_lists(machine, monkeypatch)
 @pytest.mark.parametrize(("capability", "precision"), [((7, 5), "fp16"), ((9, 0), "bf16")])
 def test_a_card_that_works_is_named(machine, capsys, capability, precision):
     machine.card_that_torch_sees("NVIDIA X", capability)
-    assert choose_device().is_cuda
+    device = choose_device()
+    assert (device.is_cuda, device.precision) == (True, precision)
     assert capsys.readouterr().err == "Device: cuda:0 (NVIDIA X)\n"
 
 
