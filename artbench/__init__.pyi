@@ -4,6 +4,7 @@ from .base.errors import ArtbenchError as ArtbenchError
 from .base.errors import CheckFailed as CheckFailed
 from .base.errors import Diverged as Diverged
 from .board.comparison import compare as compare
+from .board.frame import load_results as load_results
 from .board.keys import show_key as show_key
 from .board.reproduction import reproduce as reproduce
 from .board.site.building import build_leaderboard as build_leaderboard
@@ -30,6 +31,7 @@ from .plugins.contract import Saliency as Saliency
 from .plugins.contract import Weights as Weights
 from .plugins.contract import hookimpl as hookimpl
 from .results.store import load_result as load_result
+from .runner.feature_file import features as features
 from .runner.run import run as run
 from .sweeps.sweep import sweep as sweep
 from .tasks.export import export_task as export_task

@@ -51,3 +51,14 @@ def edit_result(folder, change, *, sign_again):
 def save_result(folder, result, packed_predictions, key):
     write_folder(folder, signed_files(result, packed_predictions, key))
     return SavedResult(**dict(result), path=folder)
+
+
+def documented(page, heading, *changes):
+    """Run the first Python example under a heading of the manual, with (old, new) changes. Returns its variables."""
+    section = (REPOSITORY / "docs" / page).read_text().partition(f"\n## {heading}\n")[2]
+    code, variables = section.partition("```python\n")[2].partition("```")[0], {}
+    for old, new in changes:
+        assert old in code
+        code = code.replace(old, new)
+    exec(code, variables)
+    return variables

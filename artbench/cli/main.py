@@ -10,10 +10,10 @@ import typer
 from artbench.base.errors import explain, wants_tracebacks
 from artbench.base.process import calm_garbage_collector
 from artbench.base.progress import say
-from artbench.cli import board, cache, collection, labelling, listing, plugins, running, sweeps, tasks
+from artbench.cli import board, cache, collection, features, labelling, listing, plugins, running, sweeps, tasks
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (running, sweeps, listing, tasks, plugins, board, collection, labelling, cache):
+for module in (running, sweeps, features, listing, tasks, plugins, board, collection, labelling, cache):
     app.add_typer(module.app)
 
 

@@ -47,6 +47,7 @@ def run(
     batch_size: options.BatchSize = None,
     weights: options.WeightsFile = None,
     tune_lr: options.TuneLr = False,
+    keep: Annotated[bool, Option("--keep", help="Store each fold's test logits and trained weights too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -81,6 +82,8 @@ def show_result(result: "SavedResult") -> None:
     if result.data.truncated:
         print_line(f"Images decoded only in part: {len(result.data.truncated):,}. The result lists them.")
     print_line(_standing(result.unofficial_reasons))
+    if result.kept:
+        print_line(f"Logits and weights: {result.kept}")
     print_line(f"Result: {result.path}")
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.objects import OBJECT_PREFIX
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
@@ -58,6 +59,8 @@ def official_recipe(run: RunSettings) -> Recipe:
 
 def _model_departures(run: RunSettings) -> Iterator[str]:
     details, weights, spec = run.model_details, run.model_details.weights, builtin_specs(ModelSpec).get(run.model)
+    if run.model.startswith(OBJECT_PREFIX):
+        yield "the model was a Python object, which nobody else can run"
     if spec is None:
         return
     wanted = spec.preprocessing

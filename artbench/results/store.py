@@ -21,6 +21,7 @@ from artbench.results.signing import RESULT_NAMESPACE, sign, signed_by
 RESULT_FILE = "result.json"
 SIGNATURE_FILE = "result.json.sig"
 PREDICTIONS_FILE = "predictions.csv.gz"
+KEPT_FOLDER = "kept"
 MAX_FILE_BYTES = {RESULT_FILE: 32_000_000, SIGNATURE_FILE: 16_000, PREDICTIONS_FILE: 64_000_000}
 # Each faulty value costs far more memory to report than to write, so the size of the file alone is no bound.
 MAX_JSON_VALUES = 1_000_000
@@ -35,6 +36,11 @@ Signed = TypeVar("Signed", bound=Record)
 class SavedResult(Result):
     path: Path = Field(exclude=True)
     """The result's folder."""
+
+    @property
+    def kept(self) -> Path | None:
+        """The folder of logits and weights, if the run had `--keep`."""
+        return folder if (folder := self.path / KEPT_FOLDER).is_dir() else None
 
     def predictions(self) -> Predictions:
         return unpack_predictions(_packed_predictions(self), list(self.data.classes))

@@ -10,6 +10,8 @@ from typing import Any, cast
 
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.base.files import PathLike
+from artbench.plugins.contract import ModelSpec
+from artbench.plugins.registry import Found
 from artbench.plugins.weights import OwnWeights
 from artbench.protocol.folds import FOLDS
 from artbench.protocol.recipes import OFFICIAL_SEED, PROTOCOL_VERSION
@@ -22,7 +24,7 @@ class RunOptions:
     """Plain data, so it can be sent to another process."""
 
     task: TaskLike
-    model: str
+    model: str | Found[ModelSpec]
     regime: str
     optimizer: str | None = None
     fraction: float = 1.0
@@ -84,7 +86,7 @@ class RunOptions:
 
 def _plain(name: str, value: Any) -> Any:
     match name:
-        case "model" | "optimizer":
+        case "model" | "optimizer" if not isinstance(value, Found):
             return os.fspath(value)
         case "weights":
             return OwnWeights.of(Path(value).expanduser())

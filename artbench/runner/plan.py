@@ -66,7 +66,8 @@ class Plan:
 def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     """`task` is the options' task, if it is open already."""
     options.check()
-    regime, model = REGIMES[options.regime], find_model(options.model)
+    regime = REGIMES[options.regime]
+    model = find_model(options.model) if isinstance(options.model, str) else options.model
     if regime.recipe().pretrained and model.spec.weights is None and options.weights is None:
         raise ArtbenchError(
             f"{model.name} has no pretrained weights, which {regime.name} needs.",

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_writable
+from artbench.plugins.contract import Preprocessing
+from artbench.plugins.objects import MODULE_WEIGHTS
 from artbench.protocol.recipes import OFFICIAL_SEED
 from artbench.results.signing import signing_key
 from artbench.results.store import SavedResult
+from artbench.runner.given_model import ModelLike, given_model
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
@@ -18,7 +22,7 @@ if TYPE_CHECKING:
 
 def run(
     task: TaskLike,
-    model: PathLike,
+    model: ModelLike,
     regime: str,
     *,
     optimizer: PathLike | None = None,
@@ -35,10 +39,21 @@ def run(
     batch_size: int | None = None,
     weights: PathLike | None = None,
     tune_lr: bool = False,
+    keep: bool = False,
+    preprocessing: Preprocessing | None = None,
     dry_run: bool = False,
 ) -> "SavedResult | DryRun":
-    """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is."""
-    plan, out = make_plan(RunOptions.of(**locals(), folds=fold)), Path(out).expanduser()
+    """Run a model on a task and write a signed result under `out`. A run that is there already is returned as it is.
+
+    `model` may be a torch module, and `preprocessing` is then its normalisation.
+    """
+    plan = make_plan(RunOptions.of(**locals() | {"model": given_model(model, preprocessing)}, folds=fold))
+    out = Path(out).expanduser()
+    if plan.model.spec.weights is MODULE_WEIGHTS and not plan.recipe.pretrained:
+        raise ArtbenchError(
+            f"{regime} gives each fold new random weights, but a module comes with its own.",
+            "Use ft to start from those, or give a ModelSpec whose build makes a new network.",
+        )
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.runner.dry_run import estimate_run
@@ -51,4 +66,4 @@ def run(
     if dry_run:
         return estimate_run(plan, chosen_device)
     key = signing_key()
-    return carry_out(prepare_job(plan), out, chosen_device, key)
+    return carry_out(prepare_job(plan), out, chosen_device, key, keep=keep)

@@ -8,6 +8,7 @@ from artbench.base.errors import Diverged
 from artbench.base.memos import read_memo, write_memo
 from artbench.base.records import Record
 from artbench.results.schema import FoldRecord
+from artbench.results.store import KEPT_FOLDER
 
 UNFINISHED = ".unfinished"
 
@@ -28,6 +29,7 @@ class Workspace:
     def __init__(self, out: Path, name: str) -> None:
         self.result_folder = out / name
         self.folder = out / UNFINISHED / name
+        self.kept = self.folder / KEPT_FOLDER
         self._verdict = self.folder / "diverged.json"
         self._remedy = f"Nothing was scored. Try a lower --lr, or --tune-lr. To try it unchanged, delete {self.folder}."
 
@@ -42,15 +44,23 @@ class Workspace:
     def keep(self, name: str, outcome: FoldOutcome) -> None:
         write_memo(self.folder / f"{name}.json", outcome.model_dump(mode="json"))
 
+    def forget(self, name: str) -> None:
+        (self.folder / f"{name}.json").unlink(missing_ok=True)
+
     def finished_fold(self, fold: int) -> FoldOutcome | None:
         return self.outcome(f"fold-{fold}")
 
-    def needs(self, fold: int) -> bool:
+    def kept_fold(self, fold: int) -> Path:
+        """Appears whole, and only once the fold is finished."""
+        return self.kept / f"fold-{fold}"
+
+    def needs(self, fold: int, keep: bool = False) -> bool:
         """Whether the fold is still to be trained. Raises Diverged if the run has, since it would do so again."""
         if cause := read_memo(self._verdict):
             raise Diverged(cause, self._remedy)
         # In this order, since the result appears before the finished folds are cleared away.
-        return not (self.finished_fold(fold) or self.result_folder.exists())
+        finished = self.finished_fold(fold) and (not keep or self.kept_fold(fold).exists())
+        return not (finished or self.result_folder.exists())
 
     def give_up(self, cause: str) -> Diverged:
         write_memo(self._verdict, cause)
