@@ -103,7 +103,7 @@ def test_another_process_knows_the_same_module():
 
 
 def test_the_normalisation_is_the_callers_else_timms_else_imagenets(module):
-    vit = timm.create_model("test_vit", num_classes=0, img_size=64)
+    vit = timm.create_model("vit_tiny_patch16_224", num_classes=0, img_size=64, depth=1)
     assert found_module(vit, SMALL).spec.preprocessing == SMALL
     assert found_module(vit, None).spec.preprocessing == artbench.Preprocessing(
         mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), sizes=(64,)
