@@ -9,6 +9,7 @@ from artbench.base.files import PathLike, require_writable
 from artbench.plugins.contract import Preprocessing
 from artbench.plugins.objects import MODULE_WEIGHTS
 from artbench.protocol.recipes import OFFICIAL_SEED
+from artbench.protocol.settings import GivenSettings
 from artbench.results.signing import signing_key
 from artbench.results.store import SavedResult
 from artbench.runner.given_model import ModelLike, given_model
@@ -27,6 +28,7 @@ def run(
     *,
     optimizer: PathLike | None = None,
     fraction: float = 1.0,
+    shots: int | None = None,
     data: PathLike | None = None,
     split: str | None = None,
     group_by: str | None = None,
@@ -37,6 +39,7 @@ def run(
     max_epochs: int | None = None,
     lr: float | None = None,
     batch_size: int | None = None,
+    set: GivenSettings | None = None,
     weights: PathLike | None = None,
     tune_lr: bool = False,
     keep: bool = False,
@@ -47,8 +50,8 @@ def run(
 
     `model` may be a torch module, and `preprocessing` is then its normalisation.
     """
-    plan = make_plan(RunOptions.of(**locals() | {"model": given_model(model, preprocessing)}, folds=fold))
-    out = Path(out).expanduser()
+    options = RunOptions.of(**locals() | {"model": given_model(model, preprocessing)}, folds=fold, settings=set)
+    plan, out = make_plan(options), Path(out).expanduser()
     if plan.model.spec.weights is MODULE_WEIGHTS and not plan.recipe.pretrained:
         raise ArtbenchError(
             f"{regime} gives each fold new random weights, but a module comes with its own.",

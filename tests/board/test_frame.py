@@ -13,11 +13,12 @@ STORED = REPOSITORY / "tests" / "results" / "stored"
 
 
 def test_results_of_both_protocols_share_one_table(run_tiny):
-    new = run_tiny(regime="probe", seed=3)
+    new = run_tiny(regime="probe", seed=3, shots=5, set={"framing": "pad"})
     shutil.copytree(STORED / "result-1", "results/old/one")
     results = documented("results.md", "Results as a DataFrame")["results"].set_index("protocol_version")
     row, accuracy = results.loc[2], new.metrics.accuracy
     assert (row.regime, row.seed, row.image_size, row.folds) == ("probe", 3, 32, (0, 1, 2, 3, 4))
+    assert (row.shots, row.framing) == (5, "pad")
     assert (row.accuracy, row.accuracy_sd) == (accuracy.mean, accuracy.sd)
     assert (row.accuracy_low, row.accuracy_high) == accuracy.interval
     assert (row.training_seconds, row.test_images, Path(row.path)) == (new.timings.training_seconds, 60, new.path)

@@ -39,7 +39,7 @@ def assert_signed_logits(result):
         assert confidence.numpy() == pytest.approx(signed.confidence[rows], abs=2e-6)
 
 
-@pytest.mark.parametrize("regime", ["ots", "probe", "ft", "scratch"])
+@pytest.mark.parametrize("regime", ["ots", "probe", "ft", "scratch", "lora"])
 def test_the_logits_are_those_that_were_signed(regime, run_tiny):
     epochs = {"max_epochs": 1} if REGIMES[regime].uses_optimizer else {}
     result, plain = (run_tiny(regime=regime, fold=[0, 3], keep=keep, out=str(keep), **epochs) for keep in (True, False))
@@ -58,18 +58,20 @@ def test_tuning_keeps_the_head_of_the_chosen_trial(run_tiny, pictures):
     assert features @ head["weight"].T + head["bias"] == pytest.approx(kept["logits"], abs=1e-4)
 
 
-def test_the_manuals_example_gives_the_network_that_was_tested(pictures):
+@pytest.mark.parametrize("regime", ["ft", "lora"])
+def test_the_manuals_example_gives_the_network_that_was_tested(regime, pictures):
     save_file(timm.create_model("test_resnet", num_classes=0).state_dict(), "start.safetensors")
-    options = "weights='start.safetensors', fold=0, max_epochs=1, batch_size=2, fraction=0.1, device='cpu'"
-    changes = [('"demo"', '"pictures"'), ('model="resnet18"', f'model="timm:test_resnet", {options}')]
+    options = "weights='start.safetensors', fold=0, max_epochs=1, fraction=0.1, device='cpu'"
+    options += ", set=dict(image_size=32, precision='fp32')"
+    changes = [('"demo"', '"pictures"'), ('"ft"', repr(regime))]
+    changes += [('model="resnet18"', f'model="timm:test_resnet", {options}')]
     example = documented("results.md", "Logits and weights", *changes, ("resnet18", "test_resnet"))
     result, tested = example["result"], example["tested"]
     size, details = result.recipe.image_size, result.model_details
     data = load_task(make_plan(RunOptions(task=pictures, model=TINY, regime="ots")).task, [size])
     pixels = data.pixels(size).read([data.digests[data.table.ids.index(name)] for name in example["predicted"]])
     images = torch.from_numpy((pixels / 255 - details.mean) / details.std).float().permute(0, 3, 1, 2)
-    tolerance = 1e-3 if result.precision == "fp32" else 5e-2
-    assert example["network"](images).detach().numpy() == pytest.approx(tested["logits"], abs=tolerance)
+    assert example["network"](images).detach().numpy() == pytest.approx(tested["logits"], abs=1e-4)
 
 
 def test_tied_and_strided_weights_are_written_whole():
