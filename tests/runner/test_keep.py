@@ -62,7 +62,7 @@ def test_tuning_keeps_the_head_of_the_chosen_trial(run_tiny, pictures):
 def test_the_manuals_example_gives_the_network_that_was_tested(regime, pictures):
     save_file(timm.create_model("test_resnet", num_classes=0).state_dict(), "start.safetensors")
     options = "weights='start.safetensors', fold=0, max_epochs=1, fraction=0.1, device='cpu'"
-    options += ", set=dict(image_size=32, precision='fp32')"
+    options += ", set=dict(image_size=32)"
     changes = [('"demo"', '"pictures"'), ('"ft"', repr(regime))]
     changes += [('model="resnet18"', f'model="timm:test_resnet", {options}')]
     example = documented("results.md", "Logits and weights", *changes, ("resnet18", "test_resnet"))
@@ -71,7 +71,8 @@ def test_the_manuals_example_gives_the_network_that_was_tested(regime, pictures)
     data = load_task(make_plan(RunOptions(task=pictures, model=TINY, regime="ots")).task, [size])
     pixels = data.pixels(size).read([data.digests[data.table.ids.index(name)] for name in example["predicted"]])
     images = torch.from_numpy((pixels / 255 - details.mean) / details.std).float().permute(0, 3, 1, 2)
-    assert example["network"](images).detach().numpy() == pytest.approx(tested["logits"], abs=1e-4)
+    tolerance = 1e-4 if result.precision == "fp32" else 5e-2
+    assert example["network"](images).detach().numpy() == pytest.approx(tested["logits"], abs=tolerance)
 
 
 def test_tied_and_strided_weights_are_written_whole():
