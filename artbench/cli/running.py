@@ -50,6 +50,7 @@ def run(
     weights: options.WeightsFile = None,
     tune_lr: options.TuneLr = False,
     keep: Annotated[bool, Option("--keep", help="Store each fold's test logits and trained weights too.")] = False,
+    compile: options.Compile = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
     as_json: options.AsJson = False,
 ) -> None:

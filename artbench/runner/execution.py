@@ -71,11 +71,16 @@ class FoldTrainer:
             for draft in scratch.rglob(".*.tmp"):
                 draft.unlink()
             recipes = enumerate(self._plan.trial_recipes)
-            tried = [self._trial(fold, recipe, f"{scratch.name}/trial-{number}") for number, recipe in recipes]
-            number, outcome = self._best(fold, tried)
-            workspace.keep(scratch.name, outcome)
-            if (kept := scratch / f"trial-{number}").exists():
-                _move(kept, workspace.kept_fold(fold))
+            try:
+                tried = [self._trial(fold, recipe, f"{scratch.name}/trial-{number}") for number, recipe in recipes]
+                number, outcome = self._best(fold, tried)
+                workspace.keep(scratch.name, outcome)
+                if (kept := scratch / f"trial-{number}").exists():
+                    _move(kept, workspace.kept_fold(fold))
+            except ArtbenchError:
+                # Where a lock is a lease, another process may have finished the fold and cleared its folder away.
+                if workspace.needs(fold, self._keep):
+                    raise
             shutil.rmtree(scratch, ignore_errors=True)
         return True
 

@@ -39,7 +39,7 @@ def assert_signed_logits(result):
         assert confidence.numpy() == pytest.approx(signed.confidence[rows], abs=2e-6)
 
 
-@pytest.mark.parametrize("regime", ["ots", "probe", "ft", "scratch", "lora"])
+@pytest.mark.parametrize("regime", ["ots", "probe", "ft", "scratch", "lora", "knn", "multilayer"])
 def test_the_logits_are_those_that_were_signed(regime, run_tiny):
     epochs = {"max_epochs": 1} if REGIMES[regime].uses_optimizer else {}
     result, plain = (run_tiny(regime=regime, fold=[0, 3], keep=keep, out=str(keep), **epochs) for keep in (True, False))
