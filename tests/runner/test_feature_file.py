@@ -46,7 +46,7 @@ def test_refitting_each_fold_gives_the_answers_of_probe(split, run_tiny):
         first = fitted(train, fold.trials[0].value)
         chances = first.predict_proba(np.stack(validation.features))
         loss = -np.log(chances[first.classes_ == validation.label.to_numpy()[:, None]]).mean()
-        assert loss == pytest.approx(fold.trials[0].validation_loss, abs=1e-5)
+        assert loss == pytest.approx(fold.trials[0].validation_loss, abs=1e-4)  # the solver's own tolerance
         final = fitted(pd.concat([train, validation]), fold.chosen)
         assert final.predict(np.stack(test.features)).tolist() == expected.predicted.tolist()
         assert final.predict_proba(np.stack(test.features)).max(1) == pytest.approx(expected.confidence, abs=2e-3)
