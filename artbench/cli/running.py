@@ -63,7 +63,9 @@ def show_result(result: "SavedResult") -> None:
 
     metrics = shown_metrics(result.metrics, result.predictions(), result.protocol_version)
     tested = sum(fold.test_images for fold in result.folds)
-    print_line(f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images", "bold")
+    print_line(
+        f"{result.model}, {result.regime}, on {result.task}: {tested:,} test images, in {result.precision}", "bold"
+    )
     rows: list[list[str | None]] = []
     for name, title in SCORE_NAMES.items():
         score = getattr(metrics, name)
@@ -102,7 +104,7 @@ def _data_remarks(data: "DataRecord") -> Iterator[str]:
     if data.pooled_splits:
         yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled: this is no figure for its test split."
     if data.views_by:
-        yield views_warning(data.views_by)
+        yield views_warning(data.views_by, data.split == "given")
 
 
 def show_dry_run(plan: "DryRun") -> None:
