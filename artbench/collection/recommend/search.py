@@ -135,7 +135,7 @@ class ModelSearch:
         return Recommendation(
             task=self._task.definition.name,
             model=best.job.plan.model.name,
-            model_argument=best.job.plan.options.model,
+            model_argument=str(best.job.plan.options.model),
             images=len(self._whole.samples),
             images_used=len(best.job.data.table),
             sampled=len(self._listing.samples) < len(self._whole.samples),
