@@ -3,6 +3,7 @@ from .authoring.scaffold import new_plugin as new_plugin
 from .base.errors import ArtbenchError as ArtbenchError
 from .base.errors import CheckFailed as CheckFailed
 from .base.errors import Diverged as Diverged
+from .base.memos import memoized as memoized
 from .board.comparison import compare as compare
 from .board.keys import show_key as show_key
 from .board.reproduction import reproduce as reproduce
@@ -27,6 +28,7 @@ from .plugins.contract import ModelSpec as ModelSpec
 from .plugins.contract import OptimizerSpec as OptimizerSpec
 from .plugins.contract import Preprocessing as Preprocessing
 from .plugins.contract import Saliency as Saliency
+from .plugins.contract import TextSide as TextSide
 from .plugins.contract import Weights as Weights
 from .plugins.contract import hookimpl as hookimpl
 from .results.store import load_result as load_result

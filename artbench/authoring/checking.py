@@ -123,6 +123,7 @@ def _model_checks(model: Found[ModelSpec], device: "Device") -> Iterator[Check]:
         for name, regime in REGIMES.items()
         if spec.weights or not regime.recipe().pretrained
     }
+    recipes = {name: recipe for name, recipe in recipes.items() if not REGIMES[name].refusal(recipe, model)}
     builders = {regime: ModelBuilder.of(spec, recipe.image_size, False) for regime, recipe in recipes.items()}
 
     def weights() -> str | None:

@@ -9,7 +9,7 @@ from pydantic import AliasPath, BaseModel, Field
 
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.base.files import read_toml
-from artbench.plugins.contract import ENTRY_POINT_GROUP, ModelSpec, OptimizerSpec
+from artbench.plugins.contract import ENTRY_POINT_GROUP, LIBRARY_PREFIXES, ModelSpec, OptimizerSpec
 from artbench.plugins.registry import Found, Plugin, installed_plugins, offered, plugins_for
 
 Specs = tuple[list[Found[ModelSpec]], list[Found[OptimizerSpec]]]
@@ -27,7 +27,7 @@ class Target:
     @property
     def listed(self) -> bool:
         """False for a spec that is made on demand, which may import what it likes."""
-        return not (self.only and self.only.startswith("timm:"))
+        return not (self.only and self.only.startswith(LIBRARY_PREFIXES))
 
     def specs(self) -> Specs:
         models, model_faults = offered(ModelSpec, [self.plugin], self.only)

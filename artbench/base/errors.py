@@ -25,6 +25,10 @@ class ArtbenchError(Exception):
         return f"{self.cause} {self.remedy}"
 
 
+class Unsuited(ArtbenchError):
+    """Options that are each right, but do not go together. A sweep passes over such a job."""
+
+
 class CheckFailed(ArtbenchError):
     """The call was fine, but what it examined is not."""
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from artbench.board.rules import ACCEPTED_FILE, AcceptedData, Board
-from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.contract import LIBRARY_PREFIXES, ModelSpec, OptimizerSpec
 from artbench.plugins.registry import builtin_specs
 from artbench.results.schema import Result
 from artbench.tasks.definition import builtin_tasks
@@ -16,7 +16,7 @@ def reasons_to_wait(result: Result, board: Board) -> list[str]:
         ("model", result.model, builtin_specs(ModelSpec)),
         ("optimizer", result.optimizer, builtin_specs(OptimizerSpec)),
     ]:
-        if name is not None and name not in known and "/" not in name and not name.startswith("timm:"):
+        if name is not None and name not in known and "/" not in name and not name.startswith(LIBRARY_PREFIXES):
             reasons.append(f"this version of artbench has no built-in {kind} named {name!r}")
     if not _is_plain_run(result.command):
         reasons.append("its recorded command is not a plain `artbench run`")

@@ -16,6 +16,7 @@ from artbench.base.home import cache_folder
 from artbench.board.rules import key_identity
 from artbench.board.statements import Statement, agrees, claimed_accuracy, tolerance, write_statement
 from artbench.board.verification import check_one
+from artbench.plugins.registry import pinned_name
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.results.signing import signing_key
@@ -74,7 +75,7 @@ def reproduce(
     declared_lr = first.optimizer_details and first.optimizer_details.declared_lr
     options = RunOptions.of(
         task=task or _builtin_task(first),
-        model=_chosen("model", model, first.model),
+        model=model or pinned_name(first.model, first.model_details.revision) or _chosen("model", None, first.model),
         regime=first.regime,
         optimizer=first.optimizer and _chosen("optimizer", optimizer, first.optimizer),
         fraction=first.fraction,

@@ -43,7 +43,7 @@ def models(as_json: AsJson = False) -> None:
             for model in entries
         ]
         print_table(["Model", "Summary", "Pretrained on", "Licence", "Weights"], rows)
-        print_line("Any model of timm's works too, as timm:NAME.")
+        print_line("Other libraries' models work too, as timm:NAME, hf:ORG/REPO or open_clip:NAME/TAG.")
 
     report(artbench.list_models, show, as_json)
 

@@ -14,7 +14,9 @@ REGIME_HELP = ", ".join(f"{name} ({regime.title.lower()})" for name, regime in R
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on stdout.")]
 TaskArgument = Annotated[str, Argument(help=TASK_HELP)]
 TaskOption = Annotated[str, Option(help=TASK_HELP)]
-Model = Annotated[str, Option(help="A built-in name, timm:NAME, plugin/model or ./mynet.py.")]
+Model = Annotated[
+    str, Option(help="A built-in name, timm:NAME, hf:ORG/REPO, open_clip:NAME/TAG, plugin/model or ./mynet.py.")
+]
 Regime = Annotated[str, Option(help=REGIME_HELP)]
 Data = Annotated[str | None, Option(help="Your own copy of the task's data, or an hf: mirror.")]
 Split = Annotated[str | None, Option(help="given, 70/10/20, 80/10/10 or 60/20/20. By default the task's own.")]

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from artbench.base.errors import ArtbenchError, describe, is_out_of_memory
-from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.contract import LIBRARY_PREFIXES, ModelSpec, OptimizerSpec
 from artbench.plugins.local_code import is_library
 
 CHECK_PLUGIN = "If it is your plugin, `artbench plugin check` says what to change."
@@ -25,8 +25,8 @@ def blamed_on(cause: str, remedy: str) -> Iterator[None]:
 def blamed_on_spec(spec: ModelSpec | OptimizerSpec, what: str, remedy: str = "") -> AbstractContextManager[None]:
     """For a call into a model or an optimizer. What goes wrong in a built-in one is artbench's own fault."""
     cause = f"The {'model' if isinstance(spec, ModelSpec) else 'optimizer'} {spec.name!r} {what}"
-    if spec.name.startswith("timm:"):
-        return blamed_on(cause, remedy + "Try another of timm's.")
+    if spec.name.startswith(LIBRARY_PREFIXES):
+        return blamed_on(cause, remedy + "Try another of that library's.")
     module = getattr(getattr(spec.build, "func", spec.build), "__module__", None) or ""
     return nullcontext() if module.startswith("artbench_zoo.") else blamed_on(cause, remedy + CHECK_PLUGIN)
 

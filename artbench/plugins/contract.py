@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torch.optim import Optimizer
 
 ENTRY_POINT_GROUP = "artbench"
+# How the names of other libraries' models start. The built-in plugin makes their specs on demand.
+LIBRARY_PREFIXES = ("timm:", "hf:", "open_clip:")
 # The regimes for which an optimizer declares a rate. Any other takes its rate from one of these.
 RATE_KEYS = ("ots", "ft", "scratch")
 
@@ -25,13 +27,17 @@ hookimpl = pluggy.HookimplMarker(ENTRY_POINT_GROUP)
 
 def _require(spec: object, fields: str, wanted: str, valid: Callable[[Any], object]) -> None:
     """A wrong value is refused where it is written, not after hours of training when the result is put together."""
-    for field in fields.split():
-        if not valid(value := getattr(spec, field)):
-            raise TypeError(f"{type(spec).__name__}.{field} must be {wanted}, not {value!r}")
+    for name in fields.split():
+        if not valid(value := getattr(spec, name)):
+            raise TypeError(f"{type(spec).__name__}.{name} must be {wanted}, not {value!r}")
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str)
+
+
+def _are_names(values: object) -> bool:
+    return isinstance(values, tuple | list) and all(map(_is_text, values))
 
 
 def _are_numbers(values: object, above: float = 0, kind: Any = Real) -> bool:
@@ -113,6 +119,20 @@ class Backbone:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TextSide:
+    """What an image–text model needs for `zero-shot`."""
+
+    build: Callable[[BuildRequest, Sequence[str]], nn.Module]
+    """Given one text for each class, returns a module that maps the encoder's features (B, width) to logits."""
+    libraries: tuple[str, ...] = ()
+    """As a model's, for those that only the text side needs."""
+
+    def __post_init__(self) -> None:
+        _require(self, "build", "a function", callable)
+        _require(self, "libraries", "a tuple of package names", _are_names)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     name: str
     summary: str
@@ -123,12 +143,22 @@ class ModelSpec:
     build: Callable[[BuildRequest], Backbone]
     aliases: tuple[str, ...] = ()
     """Other names that find this spec. A result records `name`."""
+    text_side: TextSide | None = None
+    libraries: tuple[str, ...] = ()
+    """The packages that make the model, as pip names them. Their versions are recorded, and key the cache."""
+    revision: str | None = None
+    """The commit that the model's configuration was read from."""
+    earlier_weights: Mapping[int, Weights] = field(default_factory=dict, hash=False)
+    """What a built-in model declared under an earlier protocol, whose results stay official."""
 
     def __post_init__(self) -> None:
         _check_spec(self)
         _require(self, "family", "text", _is_text)
         _require(self, "preprocessing", "a Preprocessing", lambda value: isinstance(value, Preprocessing))
         _require(self, "weights", "a Weights or None", lambda value: isinstance(value, Weights | None))
+        _require(self, "text_side", "a TextSide or None", lambda value: isinstance(value, TextSide | None))
+        _require(self, "libraries", "a tuple of package names", _are_names)
+        _require(self, "revision", "text or None", lambda text: text is None or _is_text(text))
 
 
 @dataclass(frozen=True, kw_only=True)

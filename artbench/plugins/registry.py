@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import inspect
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -19,13 +20,15 @@ from artbench.base.digests import content_digest, digest_of
 from artbench.base.errors import ArtbenchError, unknown_name
 from artbench.plugins import contract
 from artbench.plugins.blame import blamed_on
-from artbench.plugins.contract import ENTRY_POINT_GROUP, ModelSpec, OptimizerSpec
+from artbench.plugins.contract import ENTRY_POINT_GROUP, LIBRARY_PREFIXES, ModelSpec, OptimizerSpec
 from artbench.plugins.local_code import local_imports, python_files
 
 Spec = TypeVar("Spec", ModelSpec, OptimizerSpec)
 
 KINDS = {ModelSpec: "model", OptimizerSpec: "optimizer"}
 HOOKS = {kind: f"artbench_{noun}s" for kind, noun in KINDS.items()}
+# Such a name fetches settings and tensors for a library's own classes, so a stranger's file may give it.
+CODELESS_NAME = re.compile(r"(hf:\w[\w.-]*/\w[\w.-]*|open_clip:\w[\w.-]*(/\w[\w.-]*)?)(@[\w./-]+)?")
 
 
 @dataclass(frozen=True)
@@ -166,6 +169,21 @@ def find_optimizer(name: str) -> Found[OptimizerSpec]:
     return _find(OptimizerSpec, name)
 
 
+def pinned_name(name: str, revision: str | None) -> str | None:
+    """The name of a recorded `hf:` or `open_clip:` model at its recorded commit. None for any other model."""
+    pinned = f"{name.partition('@')[0]}@{revision}" if revision else name
+    return pinned if CODELESS_NAME.fullmatch(pinned) else None
+
+
+def library_versions(packages: Iterable[str]) -> dict[str, str]:
+    try:
+        return {package: importlib.metadata.version(package) for package in packages}
+    except importlib.metadata.PackageNotFoundError as error:
+        raise ArtbenchError(
+            f"This run needs {error.name}, which is not installed.", f"Install it with `pip install {error.name}`."
+        ) from error
+
+
 def offered(
     kind: type[Spec], plugins: Iterable[Plugin], requested: str | None = None
 ) -> tuple[list[Found[Spec]], list[ArtbenchError]]:
@@ -205,6 +223,8 @@ def _find(kind: type[Spec], name: str) -> Found[Spec]:
 
 def plugins_for(name: str) -> tuple[list[Plugin], str | None]:
     """The plugins that a name points into (one, unless packages share a name), and the name within them."""
+    if name.startswith(LIBRARY_PREFIXES):
+        return installed_plugins()[:1], name
     if name.endswith(".py"):
         return [file_plugin(Path(name).expanduser())], None
     if ".py:" in name:
@@ -212,7 +232,7 @@ def plugins_for(name: str) -> tuple[list[Plugin], str | None]:
         return [file_plugin(Path(f"{file}.py").expanduser())], inner
     builtin, *others = installed_plugins()
     prefix, slash, inner = name.partition("/")
-    if not slash or name.startswith("timm:"):
+    if not slash:
         return [builtin], name
     if prefix == builtin.name:
         return [builtin], inner
@@ -222,6 +242,6 @@ def plugins_for(name: str) -> tuple[list[Plugin], str | None]:
         "plugin",
         prefix,
         [plugin.name for plugin in others],
-        "`artbench list plugins` shows them all. A plugin file's name ends in .py, and a timm model on the Hub is "
-        "timm:hf-hub:ORG/REPO.",
+        "`artbench list plugins` shows them all. A plugin file's name ends in .py, and a model on the Hub is "
+        "hf:ORG/REPO, or timm:hf-hub:ORG/REPO if it is timm's.",
     )

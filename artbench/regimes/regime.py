@@ -4,8 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from artbench.base.errors import ArtbenchError
+from artbench.plugins.contract import ModelSpec
+from artbench.plugins.registry import Found
 from artbench.protocol.recipes import PROTOCOL_VERSION, Recipe
 
 if TYPE_CHECKING:
@@ -26,6 +29,9 @@ class Regime(ABC, Generic[OwnRecipe]):
     uses_optimizer: ClassVar[bool] = False
     tuned_setting: ClassVar[str] = "setting"
     """What the values in `candidates` are called."""
+    uses_labels: ClassVar[bool] = True
+    task_settings: ClassVar[tuple[str, ...]] = ()
+    """The recipe's fields that a task file gives, under the same names."""
 
     def recipe(
         self,
@@ -38,6 +44,19 @@ class Regime(ABC, Generic[OwnRecipe]):
         recipe = self.recipes[max(version for version in self.recipes if version <= protocol)]
         size = min(sorted(sizes or [recipe.image_size]), key=lambda size: abs(size - recipe.image_size))
         return replace(recipe, image_size=size)
+
+    def with_settings_of(self, task: object, recipe: OwnRecipe) -> OwnRecipe:
+        """`task` is a task's definition, or a stored recipe that has its settings."""
+        given: dict[str, Any] = {name: value for name in self.task_settings if (value := getattr(task, name, None))}
+        return replace(recipe, **given)
+
+    def refusal(self, recipe: OwnRecipe, model: Found[ModelSpec]) -> ArtbenchError | None:
+        """Why this cannot be run, before anything is downloaded."""
+        return None
+
+    def libraries(self, model: ModelSpec) -> Sequence[str]:
+        """The packages that the model needs in this regime."""
+        return model.libraries
 
     def declared_lr(self, rates: Mapping[str, float]) -> float | None:
         """The official rate of an optimizer that declares these."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from artbench.plugins.contract import ModelSpec, OptimizerSpec
+from artbench.plugins.contract import ModelSpec, OptimizerSpec, Weights
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
 from artbench.regimes import REGIMES
-from artbench.results.schema import FoldRecord, Result, RunSettings
-from artbench.tasks.definition import official_task
+from artbench.results.schema import FoldRecord, Result, RunSettings, WeightsRecord
+from artbench.tasks.definition import TaskDefinition, official_task
 
 FOLD_REASONS_SHOWN = 3
 
@@ -17,33 +17,35 @@ FOLD_REASONS_SHOWN = 3
 def unofficial_reasons(result: Result) -> list[str]:
     data = result.data
     builtin = official_task(data.split, data.table_digest, data.classes)
-    on_builtin_task = builtin is not None and builtin.name == result.task
-    reasons = reasons_before_training(
-        result, data.synthetic, on_builtin_task, data.split, [fold.fold for fold in result.folds]
-    )
+    task = builtin if builtin and builtin.name == result.task else None
+    reasons = reasons_before_training(result, data.synthetic, task, data.split, [fold.fold for fold in result.folds])
     in_folds = (f"fold {fold.fold} {reason}" for fold in result.folds for reason in _fold_departures(result, fold))
     return reasons or list(in_folds)[:FOLD_REASONS_SHOWN]
 
 
 def reasons_before_training(
-    run: RunSettings, synthetic: bool, on_builtin_task: bool, split: Split, folds: Sequence[int]
+    run: RunSettings, synthetic: bool, builtin_task: TaskDefinition | None, split: Split, folds: Sequence[int]
 ) -> list[str]:
     reasons, weights = [], run.model_details.weights
     if synthetic:
         reasons.append("the task is synthetic")
-    elif not on_builtin_task:
+    elif builtin_task is None:
         reasons.append("the data are not those of a built-in task")
     if run.recipe.pretrained != (weights is not None) or (weights and not weights.declared):
         reasons.append("the weights are not the model's declared ones")
     if run.fraction not in OFFICIAL_FRACTIONS:
         reasons.append(f"the fraction {run.fraction} is not an official one")
+    elif run.fraction != 1 and not REGIMES[run.regime].uses_labels:
+        reasons.append(f"{run.regime} has no fractions")
     if tuple(folds) != folds_of(split):
         reasons.append(f"it has {len(set(folds))} of the {len(folds_of(split))} folds")
     if run.seed != OFFICIAL_SEED:
         reasons.append(f"the seed is {run.seed}, not {OFFICIAL_SEED}")
+    # Any other task is unofficial as it is, and may have whichever prompt it likes.
+    recipe = REGIMES[run.regime].with_settings_of(builtin_task or run.recipe, official_recipe(run))
     return [
         *reasons,
-        *run.recipe.departures_from(official_recipe(run)),
+        *run.recipe.departures_from(recipe),
         *_model_departures(run),
         *_optimizer_departures(run),
     ]
@@ -67,16 +69,17 @@ def _model_departures(run: RunSettings) -> Iterator[str]:
         "image sizes": (tuple(details.sizes or ()), tuple(wanted.sizes or ())),
     }
     if weights and weights.declared:
-        declared = spec.weights
-        # Some weights are pinned by the start of their digest only, and some not at all.
-        digest = (declared and declared.sha256) or ""
-        facts["weights"] = (
-            (weights.source, weights.digest[: len(digest)], weights.trained_on),
-            declared and (declared.source, digest, declared.trained_on),
-        )
+        declared = [spec.weights, spec.earlier_weights.get(run.protocol_version)]
+        facts["weights"] = any(_are_declared(weights, each) for each in declared if each), True
     for fact, (claimed, known) in facts.items():
         if claimed != known:
             yield f"it departs from the built-in {spec.name} in its {fact}"
+
+
+def _are_declared(weights: WeightsRecord, declared: Weights) -> bool:
+    # Some weights are pinned by the start of their digest only, and some not at all.
+    same_file = weights.digest.startswith(declared.sha256 or "")
+    return same_file and (weights.source, weights.trained_on) == (declared.source, declared.trained_on)
 
 
 def _optimizer_departures(run: RunSettings) -> Iterator[str]:

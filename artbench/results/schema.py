@@ -112,6 +112,8 @@ class ModelDetails(Record):
     sizes: tuple[int, ...] | None
     weights: WeightsRecord | None
     provider: Provider
+    revision: str | None = None
+    """The commit that an `hf:` or `open_clip:` model was read from, with or without its weights."""
 
 
 class OptimizerDetails(Record):

@@ -66,6 +66,7 @@ class CrossValidation:
             builder=job.builder,
             optimizer=plan.optimizer.spec if plan.optimizer else None,
             title=title,
+            class_names=job.data.table.classes,
             checkpoint=Checkpoint(checkpoint) if checkpoint else None,
         )
         started = time.perf_counter()

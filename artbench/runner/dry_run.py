@@ -55,7 +55,7 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
     # The weights are not fetched here. A run checks that their digest starts as declared.
     digest = ((weights and weights.sha256) or "").ljust(64, "0") if recipe.pretrained else None
     settings = run_settings(plan, Identity(key="", weights_digest=digest, parameters=0, width=0))
-    on_builtin_task = official_task(split, table_digest, classes) is not None
+    builtin_task = official_task(split, table_digest, classes)
     samples, rate = sum(classes.values()), images_per_second(plan.model.spec, recipe, device)
     return DryRun(
         command=plan.command,
@@ -69,7 +69,7 @@ def estimate_run(plan: Plan, device: Device) -> DryRun:
         hardware=device.hardware,
         precision=device.precision,
         unofficial_reasons=reasons_before_training(
-            settings, definition.synthetic, on_builtin_task, split, plan.folds(split)
+            settings, definition.synthetic, builtin_task, split, plan.folds(split)
         ),
         data_download_bytes=download_bytes(plan.task),
         weights_download_bytes=weights.download_bytes if weights and recipe.pretrained and not options.weights else 0,

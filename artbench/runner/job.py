@@ -49,6 +49,7 @@ class Job:
             ],
             [plan.model.name, self.identity.key, options.weights is None],
             optimizer and [optimizer.name, identify_optimizer(optimizer)],
+            *plan.libraries.items(),
         ]
         words = [self.task_name, plan.model.name, options.regime]
         words += [optimizer.name] if optimizer else []

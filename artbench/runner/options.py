@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
-from artbench.base.errors import ArtbenchError, unknown_name
+from artbench.base.errors import ArtbenchError, Unsuited, unknown_name
 from artbench.base.files import PathLike
 from artbench.plugins.weights import OwnWeights
 from artbench.protocol.folds import FOLDS
@@ -73,6 +73,8 @@ class RunOptions:
             raise ArtbenchError(
                 f"{regime.name} starts from random weights.", "Leave out --weights, or use --regime ft."
             )
+        if self.fraction != 1 and not regime.uses_labels:
+            raise Unsuited(f"{regime.name} sees no labels, so it has no fractions.", "Leave out --fraction.")
         if self.lr and self.tune_lr:
             raise ArtbenchError("--tune-lr chooses the learning rate itself.", "Give --lr or --tune-lr, not both.")
         if not regime.uses_optimizer and (self.optimizer or self.tune_lr or self.recipe_changes):

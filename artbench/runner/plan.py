@@ -6,7 +6,7 @@ from typing import Any
 
 from artbench.base.errors import ArtbenchError
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
-from artbench.plugins.registry import Found, find_model, find_optimizer
+from artbench.plugins.registry import Found, find_model, find_optimizer, library_versions
 from artbench.protocol.folds import DEFAULT_SPLIT, Split, folds_of
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe
 from artbench.regimes import REGIMES
@@ -24,6 +24,8 @@ class Plan:
     optimizer: Found[OptimizerSpec] | None
     regime: Regime[Any]
     recipe: Recipe
+    libraries: dict[str, str]
+    """The versions of the packages that the model names."""
 
     def folds(self, split: Split) -> tuple[int, ...]:
         """Those to run. The split is known only once the task's labels are read."""
@@ -81,11 +83,15 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     task = task or open_task(options.task, options.data)
     pooling = options.pool_splits and task.definition.split in (None, "given")
     definition = task.definition.adjusted(DEFAULT_SPLIT if pooling else options.split, options.group_by)
+    recipe = replace(regime.with_settings_of(definition, official), **options.recipe_changes)
+    if refusal := regime.refusal(recipe, model):
+        raise refusal
     return Plan(
         options=options,
         task=replace(task, definition=definition, groups_near_copies=options.protocol > 1),
         model=model,
         optimizer=optimizer,
         regime=regime,
-        recipe=replace(official, **options.recipe_changes),
+        recipe=recipe,
+        libraries=library_versions(regime.libraries(model.spec)),
     )

@@ -46,7 +46,7 @@ def result_files(job: Job, outcomes: Sequence[FoldOutcome], key: asyncssh.SSHKey
         peak_memory_bytes=max(fold.peak_memory_bytes or 0 for fold in folds) or None,
         precision=_distinct(fold.precision for fold in folds),
         hardware=_distinct(fold.hardware for fold in folds),
-        versions={"python": platform.python_version()} | versions,
+        versions={"python": platform.python_version()} | versions | job.plan.libraries,
         signer=schema.Signer(public_key=public_key_line(key)),
         folds=folds,
     )
@@ -72,6 +72,7 @@ def run_settings(plan: Plan, identity: Identity) -> schema.RunSettings:
             **asdict(model.spec.preprocessing),
             weights=_weights_record(plan, identity.weights_digest),
             provider=_provider(model.plugin),
+            revision=model.spec.revision,
         ),
         optimizer_details=_optimizer_details(plan),
     )

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError, Unsuited
 from artbench.base.files import require_writable
 from artbench.base.locks import Busy
 from artbench.results.signing import signing_key
@@ -41,8 +41,11 @@ def _plan(options: RunOptions) -> Plan:
     return make_plan(options, _open_task(options.task, options.data))
 
 
-def check(options: RunOptions) -> JobReport:
-    plan = _plan(options)
+def check(options: RunOptions) -> JobReport | Unsuited:
+    try:
+        plan = _plan(options)
+    except Unsuited as unsuited:
+        return unsuited
     return JobReport(
         task=plan.task.definition.name,
         model=plan.model.name,

@@ -1,12 +1,13 @@
 """`artbench sweep`."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from artbench.base.errors import ArtbenchError
+from artbench.base.errors import ArtbenchError, Unsuited
 from artbench.base.files import Locations, PathLike
 from artbench.base.progress import say
 from artbench.runner.options import RunOptions
@@ -60,7 +61,7 @@ def sweep(
     with ExitStack() as stack:
         for slot in slots:
             stack.callback(slot.worker.stop)
-        jobs = [_checked(worker, options) for options in grid]
+        jobs = _suited([_checked(worker, options) for options in grid])
         if not dry_run:
             if cluster:
                 cluster.check()
@@ -88,12 +89,23 @@ def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:
     return [f"cuda:{word}" if word.isdigit() else word for word in words]
 
 
-def _checked(worker: Worker, options: RunOptions) -> SweepJob:
+def _checked(worker: Worker, options: RunOptions) -> SweepJob | Unsuited:
     try:
-        return SweepJob(options, worker.call(steps.check, options))
+        report = worker.call(steps.check, options)
     except Failure as failure:
         job = f"{options.model}, {options.regime}, on {options.task}"
         raise ArtbenchError(f"{failure.cause} (The job: {job}.)", failure.remedy) from None
+    return report if isinstance(report, Unsuited) else SweepJob(options, report)
+
+
+def _suited(checked: list[SweepJob | Unsuited]) -> list[SweepJob]:
+    """A grid may pair options that do not go together. That is a mistake only if it pairs no others."""
+    unsuited = [each for each in checked if isinstance(each, Unsuited)]
+    if len(unsuited) == len(checked):
+        raise unsuited[0]
+    for cause, count in Counter(each.cause for each in unsuited).items():
+        say(f"{cause} Jobs passed over: {count:,}.")
+    return [each for each in checked if isinstance(each, SweepJob)]
 
 
 def _prepare(worker: Worker, jobs: list[SweepJob], out: Path) -> None:

@@ -125,6 +125,8 @@ class TaskDefinition(Record):
     selection: Selection = Selection()
     pins: Pins | None = None
     display_names: dict[str, str] = {}
+    prompt: str | None = None
+    """For `zero-shot`: a text with {} where a class's display name goes."""
 
     @model_validator(mode="before")
     @classmethod

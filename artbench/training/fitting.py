@@ -1,5 +1,6 @@
 """What a regime is given in order to learn, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +37,7 @@ class FoldData:
     optimizer: OptimizerSpec | None = None
     title: str = "Training"
     checkpoint: Checkpoint | None = None
+    class_names: Sequence[str] = ()
 
     @property
     def classes(self) -> int:

@@ -122,7 +122,7 @@ def _parameters(backbone: Backbone) -> int:
 
 
 def _description(builder: ModelBuilder) -> object:
-    versions = [importlib.metadata.version(library) for library in ("torch", "timm")]
+    versions = [importlib.metadata.version(library) for library in ("torch", "timm", *builder.spec.libraries)]
     preprocessing = builder.spec.preprocessing
     return versions, preprocessing.mean, preprocessing.std, builder.request.image_size, builder.checkpoint_digest
 

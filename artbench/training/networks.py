@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -25,6 +25,8 @@ class ModelBuilder:
     request: BuildRequest
     checkpoint_digest: str | None = None
     """What the weights must still be whenever they are read."""
+    text_heads: dict[tuple[str, ...], nn.Module] = field(default_factory=dict, init=False, compare=False)
+    """By their texts, so that the folds of a run load the text side once."""
 
     @classmethod
     def of(

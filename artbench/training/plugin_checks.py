@@ -175,7 +175,8 @@ def check_regime(
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
         if isinstance(recipe, TrainingRecipe):
             recipe = replace(recipe, max_epochs=1, min_epoch_steps=0, batch_size=CLASSES)
-        regime.learn(recipe, replace(_halves(inputs, len(pixels), device), builder=builder, optimizer=optimizer))
+        data, names = _halves(inputs, len(pixels), device), [f"class {number}" for number in range(CLASSES)]
+        regime.learn(recipe, replace(data, builder=builder, optimizer=optimizer, class_names=names))
 
 
 def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:

@@ -2,7 +2,9 @@
 
 from artbench import ModelSpec, OptimizerSpec, hookimpl
 from artbench_zoo.models import MODELS
+from artbench_zoo.open_clip_models import any_open_clip_model
 from artbench_zoo.optimizers import OPTIMIZERS
+from artbench_zoo.transformers_models import any_transformers_model
 
 
 @hookimpl
@@ -11,6 +13,10 @@ def artbench_models(requested: str | None) -> list[ModelSpec]:
         from artbench_zoo.timm_models import any_timm_model
 
         return [any_timm_model(requested)]
+    if requested and requested.startswith("hf:"):
+        return [any_transformers_model(requested)]
+    if requested and requested.startswith("open_clip:"):
+        return [any_open_clip_model(requested)]
     return MODELS
 
 

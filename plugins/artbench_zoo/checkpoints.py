@@ -13,6 +13,7 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from artbench import ArtbenchError
 from artbench_zoo.checkpoint_files import State, read_tensors
 from artbench_zoo.torchvision_names import with_timm_names
+from artbench_zoo.transformers_names import siglip_with_timm_names
 
 WRAPPERS = re.compile(r"(?<![^.])_(orig_mod|fsdp_wrapped_module|checkpoint_wrapped_module)\.")
 # DINOv2 trains its blocks in chunks: blocks.1.7 is block 7.
@@ -32,23 +33,28 @@ def load_whole(file: Path, key: str | None, outline: Any, create: Callable[[Stat
         with _unmatched_keys() as (missing, unexpected):
             encoder = create(state)
     except (RuntimeError, LookupError, AttributeError, AssertionError) as error:  # timm's converters raise them all
-        raise _misfit(file, (str(error) or repr(error)).splitlines()[:2][-1].strip().rstrip(".")) from error
+        raise misfit(file, (str(error) or repr(error)).splitlines()[:2][-1].strip().rstrip(".")) from error
     if missing:
-        raise _misfit(file, f"it lacks {len(missing)} of the encoder's {len(names)} tensors, such as {min(missing)}")
+        raise misfit(file, f"it lacks {len(missing)} of the encoder's {len(names)} tensors, such as {min(missing)}")
     # A deeper network of the same family has every tensor that this one needs, and would be cut short.
     heads = outline.pretrained_cfg.get("classifier") or ()
     body = {"reg_token", *map(_top, names)} - set(map(_top, [heads] if isinstance(heads, str) else heads))
     derived = dict(outline.named_buffers())  # older files store some that are now computed
     if surplus := [name for name in unexpected if _top(name) in body and name not in derived]:
-        raise _misfit(file, f"it has layers that the encoder lacks, such as {min(surplus)}")
+        raise misfit(file, f"it has layers that the encoder lacks, such as {min(surplus)}")
     return encoder
+
+
+def only_network(state: State, file: Path, key: str | None) -> State:
+    """The tensors of the file's network `key`, for a library that matches their names itself."""
+    return _network({WRAPPERS.sub("", name): tensor for name, tensor in state.items()}, (), file, key)
 
 
 def _top(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _misfit(file: Path, reason: str) -> ArtbenchError:
+def misfit(file: Path | None, reason: str) -> ArtbenchError:
     return ArtbenchError(
         f"The weights in {file} do not fit this model: {reason}.",
         "Give a checkpoint of the same architecture, or name the model that this one was saved from.",
@@ -57,6 +63,7 @@ def _misfit(file: Path, reason: str) -> ArtbenchError:
 
 def _with_plain_names(state: State, names: Collection[str]) -> State:
     """Without what torch.compile, FSDP and DINOv2's training code put into the keys."""
+    state = siglip_with_timm_names(state)
     state = with_timm_names({WRAPPERS.sub("", name): tensor for name, tensor in state.items()})
     unchunked = {BLOCK_CHUNK.sub("", name): tensor for name, tensor in state.items()}
     # Some networks, such as EfficientNet, number their blocks twice themselves.

@@ -1,11 +1,15 @@
 """The named models. Each is written out in full, so that listing them imports neither torch nor timm."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from artbench import ModelSpec, Preprocessing
-from artbench_zoo.downloads import hub_weights, url_weights
+from artbench import ModelSpec, Preprocessing, Weights
+from artbench_zoo.downloads import HUB_FILES, hub_weights, url_weights
 from artbench_zoo.networks import Network
+from artbench_zoo.open_clip_models import OpenClipNetwork
+from artbench_zoo.snapshots import Snapshot
+from artbench_zoo.transformers_models import transformers_text_side
 
 IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 CENTRED = Preprocessing(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
@@ -35,6 +39,12 @@ PINS = {
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"),
     "mobilenetv3_l": ("96f46a1c52932f27492dff66c72378eb99b443a7", 22_058_321,
         "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"),
+    "clip_b_16": ("977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d", 598_516_980,
+        "4b8699299b1e8997753c64b052ba32031449d5d853f55a039148560ee02b820f"),
+    "clip_b_32": ("a6f597a30f7b82c51704746581f9a4e41421e878", 605_143_284,
+        "e6d1bd7789aa45192b3bf90570a789b478bae1b74ebcce7eddd908e83a2b7c31"),
+    "siglip2_b_16": ("75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", 1_500_800_904,
+        "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"),
 }  # fmt: skip
 
 
@@ -48,9 +58,10 @@ def _from_timm(
     licence: str = "Apache-2.0",
     preprocessing: Preprocessing = IMAGENET,
     repository: str | None = None,
+    files: Sequence[str] = HUB_FILES,
 ) -> ModelSpec:
     pins: dict[str, Any] = dict(zip(("revision", "download_bytes", "sha256"), PINS.get(name, ()), strict=False))
-    weights = hub_weights(repository or f"timm/{tag}", licence=licence, trained_on=trained_on, **pins)
+    weights = hub_weights(repository or f"timm/{tag}", licence=licence, trained_on=trained_on, files=files, **pins)
     return ModelSpec(
         name=name,
         summary=summary,
@@ -60,6 +71,35 @@ def _from_timm(
         build=Network(tag),
         aliases=(f"timm:{tag}",),
     )
+
+
+def _clip(patch: int) -> ModelSpec:
+    # These weights were trained with QuickGELU, which the architecture of their repository's name lacks.
+    spec = _from_timm(
+        f"clip_b_{patch}",
+        f"CLIP ViT-B/{patch} image tower",
+        "transformer",
+        f"vit_base_patch{patch}_clip_quickgelu_224.openai",
+        "WIT-400M",
+        preprocessing=CLIP,
+        repository=f"timm/vit_base_patch{patch}_clip_224.openai",
+        files=["open_clip_model.safetensors"],
+    )
+    return replace(spec, text_side=OpenClipNetwork(f"ViT-B-{patch}", quick_gelu=True).text_side(projects=True))
+
+
+def _siglip2() -> ModelSpec:
+    """Google's file in timm's twin of the image tower. timm's own file lacks the text side."""
+    name, tag = "siglip2_b_16", "vit_base_patch16_siglip_224.v2_webli"
+    snapshot = Snapshot("google/siglip2-base-patch16-224", PINS[name][0])
+    summary = "SigLIP 2 ViT-B/16 image tower"
+    spec = _from_timm(name, summary, "transformer", tag, "WebLI", preprocessing=CENTRED, repository=snapshot.repository)
+    return replace(spec, text_side=transformers_text_side(snapshot), earlier_weights=_unpinned(f"timm/{tag}", "WebLI"))
+
+
+def _unpinned(repository: str, trained_on: str) -> dict[int, Weights]:
+    """What a model declared under protocol 1."""
+    return {1: hub_weights(repository, licence="Apache-2.0", trained_on=trained_on)}
 
 
 def _from_torchvision(name: str, summary: str, family: str, file: str, network: Network) -> ModelSpec:
@@ -134,24 +174,9 @@ SHELF = [
         "LVD-142M",
         preprocessing=PATCH_14,
     ),
-    # These weights were trained with QuickGELU, which the architecture of their repository's name lacks.
-    _from_timm(
-        "clip_b_16",
-        "CLIP ViT-B/16 image tower",
-        "transformer",
-        "vit_base_patch16_clip_quickgelu_224.openai",
-        "WIT-400M",
-        preprocessing=CLIP,
-        repository="timm/vit_base_patch16_clip_224.openai",
-    ),
-    _from_timm(
-        "siglip2_b_16",
-        "SigLIP 2 ViT-B/16 image tower",
-        "transformer",
-        "vit_base_patch16_siglip_224.v2_webli",
-        "WebLI",
-        preprocessing=CENTRED,
-    ),
+    replace(_clip(16), earlier_weights=_unpinned("timm/vit_base_patch16_clip_224.openai", "WIT-400M")),
+    replace(_clip(32), aliases=()),  # under timm's name, released results have other files
+    _siglip2(),
     _from_timm("swin_t", "Swin-T", "transformer", "swin_tiny_patch4_window7_224.ms_in1k", IN_1K, licence="MIT"),
     _from_timm("convnext_t", "ConvNeXt-T", "cnn", "convnext_tiny.fb_in1k", IN_1K),
     _from_timm("resnet18", "ResNet-18", "cnn", "resnet18.a1_in1k", IN_1K),

@@ -8,19 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from artbench import ArtbenchError, ModelSpec, Preprocessing, Weights
+from artbench_zoo.data_sets import data_sets_in
 from artbench_zoo.downloads import HUB_FILES, hub_weights, url_weights
+from artbench_zoo.families import family_of
 from artbench_zoo.models import MODELS
 from artbench_zoo.networks import Network
+from artbench_zoo.snapshots import Snapshot
 
 CONFIG_FILE = "config.json"
 WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".tar", ".ckpt")
-# The words in timm's tags that name data sets.
-DATA_SETS = {
-    "in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "in21k": "ImageNet-21k", "in22k": "ImageNet-22k",
-    "datacompxl": "DataComp-1B", "dfn2b": "DFN-2B", "dfn5b": "DFN-5B", "ig1b": "Instagram-1B", "jft": "JFT-300M",
-    "laion2b": "LAION-2B", "laion400m": "LAION-400M", "laiona": "LAION-Aesthetics", "lvd142m": "LVD-142M",
-    "lvd1689m": "LVD-1689M", "openai": "WIT-400M", "webli": "WebLI", "yfcc100m": "YFCC-100M",
-}  # fmt: skip
 
 
 def any_timm_model(requested: str) -> ModelSpec:
@@ -63,8 +59,7 @@ def _from_registry(name: str) -> ModelSpec:
 
 
 def _registered_weights(config: Mapping[str, Any]) -> Weights | None:
-    data_sets = [DATA_SETS[word] for word in (config["tag"] or "").split("_") if word in DATA_SETS]
-    trained_on = f"{', then '.join(dict.fromkeys(data_sets))} (going by its tag)" if data_sets else None
+    trained_on = data_sets_in(config["tag"])
     if config["hf_hub_id"]:
         return _on_hub(config["hf_hub_id"], config, trained_on)
     return url_weights(config["url"], licence=_licence(config), trained_on=trained_on) if config["url"] else None
@@ -83,18 +78,10 @@ def _licence(config: Mapping[str, Any]) -> str:
 
 
 def _from_hub(place: str) -> ModelSpec:
-    from huggingface_hub import hf_hub_download
-
     repository, _, revision = place.partition("@")
-    try:
-        snapshot = Path(hf_hub_download(repository, CONFIG_FILE, revision=revision or None)).parent
-    except Exception as error:  # the Hub's client has many kinds, for a bad id, a refusal or no connection
-        raise ArtbenchError(
-            f"{CONFIG_FILE} could not be downloaded from hf:{place} ({type(error).__name__}).",
-            "Check the id and your connection. For a private or gated repository, run `hf auth login`.",
-        ) from error
-    network, config = _saved_network(snapshot, f"hf:{place}")
-    return _spec(f"hf-hub:{place}", network, _on_hub(f"{repository}@{snapshot.name}", config, None))
+    snapshot = Snapshot.at(repository, revision or None, [CONFIG_FILE])
+    network, config = _saved_network(snapshot.first_file([CONFIG_FILE]).parent, f"hf:{place}")
+    return _spec(f"hf-hub:{place}", network, _on_hub(f"{repository}@{snapshot.commit}", config, None))
 
 
 def _from_folder(folder: Path) -> ModelSpec:
@@ -144,19 +131,8 @@ def _spec(name: str, network: Network, weights: Weights | None) -> ModelSpec:
     return ModelSpec(
         name=f"timm:{name}",
         summary=network.architecture,
-        family=_family(network.outline(native)),
+        family=family_of(network.outline(native)),
         preprocessing=Preprocessing(mean=tuple(config["mean"]), std=tuple(config["std"]), sizes=sizes),
         weights=weights,
         build=network,
     )
-
-
-def _family(encoder: Any) -> str:
-    """Told from the layers, since timm does not record it. A convolution that only cuts patches does not count."""
-    from torch import nn
-
-    layers = list(encoder.modules())
-    convolves = any(isinstance(layer, nn.Conv2d) and layer.kernel_size[0] > layer.stride[0] for layer in layers)
-    if any(hasattr(layer, "num_heads") or hasattr(layer, "heads") for layer in layers):
-        return "hybrid" if convolves else "transformer"
-    return "cnn" if convolves else "mlp"

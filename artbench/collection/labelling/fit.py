@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_replaceable, require_writable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
 from artbench.collection.labelling.model_file import Description, is_model_file
@@ -46,6 +47,8 @@ def fit(
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
     plan = make_plan(RunOptions.of(**locals(), pool_splits=True))
+    if not plan.regime.uses_labels:
+        raise ArtbenchError(f"{regime} learns nothing, so there is nothing to fit.", "Use --regime probe.")
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.labelling.model_training import train_model_file

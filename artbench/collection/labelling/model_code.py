@@ -10,7 +10,7 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike
 from artbench.collection.labelling.model_file import ModelFile
 from artbench.plugins.contract import Backbone, ModelSpec
-from artbench.plugins.registry import find_model, installed_plugins
+from artbench.plugins.registry import find_model, installed_plugins, pinned_name
 
 if TYPE_CHECKING:
     from artbench.training.networks import ModelBuilder
@@ -27,7 +27,7 @@ def find_code(files: Sequence[ModelFile], given: Sequence[PathLike]) -> list[Mod
     specs = []
     for file in files:
         name = file.description.model
-        if not (spec := offered.get(name) or _installed(name)):
+        if not (spec := offered.get(name) or _installed(name, file.description.model_details.revision)):
             raise ArtbenchError(
                 f"{file.path} was fitted with {name!r}, which no installed plugin lists, and a model file never runs "
                 "or fetches code by itself.",
@@ -37,7 +37,9 @@ def find_code(files: Sequence[ModelFile], given: Sequence[PathLike]) -> list[Mod
     return specs
 
 
-def _installed(name: str) -> ModelSpec | None:
+def _installed(name: str, revision: str | None) -> ModelSpec | None:
+    if pinned := pinned_name(name, revision):
+        return find_model(pinned).spec
     if TIMM_ARCHITECTURE.fullmatch(name):
         return find_model(name).spec
     for plugin in installed_plugins():
