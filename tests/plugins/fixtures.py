@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from artbench.base.digests import content_digest
+from artbench.regimes import REGIMES
 from support import COLOURS, write_class_folders
 
 COMMIT = "c0ffee" * 6 + "1234"
@@ -19,8 +20,8 @@ class Files(SimpleHTTPRequestHandler):
         return super().translate_path(re.sub(r"/resolve/\w+", "", path))
 
     def end_headers(self):
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.send_header("ETag", content_digest(self.translate_path(self.path).encode()))
+        self.send_header("X-Repo-Commit", self.server.commit)
+        self.send_header("ETag", content_digest((self.server.commit + self.translate_path(self.path)).encode()))
         self.send_header("X-Error-Code", "EntryNotFound")  # the client reads this only with an error
         super().end_headers()
 
@@ -72,7 +73,8 @@ def run_briefly(tmp_path):
     task = write_class_folders(tmp_path / "few", per_class=10, colours=dict(list(COLOURS.items())[:2]))
 
     def run(model, regime, **options):
-        epochs = {} if regime == "probe" else {"max_epochs": 1}
-        return artbench.run(task, model, regime, fraction=0.1, fold=0, device="cpu", **epochs, **options)
+        epochs = {"max_epochs": 1} if REGIMES[regime].uses_optimizer else {}
+        fraction = 0.1 if REGIMES[regime].uses_labels else 1
+        return artbench.run(task, model, regime, fraction=fraction, fold=0, device="cpu", **epochs, **options)
 
     return run

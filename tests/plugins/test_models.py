@@ -62,7 +62,7 @@ def test_the_papers_models_have_their_parameter_counts_and_weights(name):
 def test_what_is_written_out_agrees_with_timm(name):
     spec = SPECS[name]
     config = timm.get_pretrained_cfg(spec.build.architecture)
-    assert spec.weights.source == f"hf:{config.hf_hub_id}"
+    assert spec.earlier_weights.get(1, spec.weights).source == f"hf:{config.hf_hub_id}"
     assert (spec.preprocessing.mean, spec.preprocessing.std) == (config.mean, config.std)
     assert spec.weights.licence.lower() == config.license
 
@@ -154,10 +154,12 @@ def test_every_model_runs_in_every_regime(name, real_weights, run_briefly, tmp_p
     spec = SPECS[name]
     file = random_checkpoint(name, tmp_path) if spec.weights and not real_weights else None
     for regime in REGIMES if spec.weights else ["scratch"]:
+        if regime == "zero-shot" and not spec.text_side:
+            continue
         pretrained = REGIMES[regime].recipe().pretrained
         result = run_briefly(name, regime, weights=file if pretrained else None)
         assert result.recipe.image_size == (224 if pretrained else 252 if "dinov2" in name else 256)
-        assert math.isfinite(result.folds[0].trials[0].validation_loss)
+        assert all(math.isfinite(trial.validation_loss) for trial in result.folds[0].trials)
         weights = result.model_details.weights
         if pretrained:
             assert weights.digest == (content_digest(file) if file else spec.weights.sha256)
@@ -169,7 +171,8 @@ def test_every_model_runs_in_every_regime(name, real_weights, run_briefly, tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PINNED)
+# Those with a text side are compared with their own libraries, in zero-shot.
+@pytest.mark.parametrize("name", [name for name in PINNED if not SPECS[name].text_side])
 def test_real_weights_give_the_features_that_timm_gives(name):
     spec, file = SPECS[name], fetch_weights(find_model(name))
     assert file.stat().st_size == spec.weights.download_bytes
