@@ -7,9 +7,10 @@ from artbench.plugins.contract import ModelSpec, OptimizerSpec, Weights
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
+from artbench.protocol.settings import as_texts
 from artbench.regimes import REGIMES
 from artbench.results.schema import FoldRecord, Result, RunSettings, WeightsRecord
-from artbench.tasks.definition import TaskDefinition, official_task
+from artbench.tasks.definition import TaskDefinition, builtin_tasks, official_task
 
 FOLD_REASONS_SHOWN = 3
 
@@ -37,6 +38,8 @@ def reasons_before_training(
         reasons.append(f"the fraction {run.fraction} is not an official one")
     elif run.fraction != 1 and not REGIMES[run.regime].uses_labels:
         reasons.append(f"{run.regime} has no fractions")
+    if run.shots:
+        reasons.append(f"it is a {run.shots}-shot run")
     if tuple(folds) != folds_of(split):
         reasons.append(f"it has {len(set(folds))} of the {len(folds_of(split))} folds")
     if run.seed != OFFICIAL_SEED:
@@ -56,6 +59,12 @@ def official_recipe(run: RunSettings) -> Recipe:
     lr = run.optimizer_details.declared_lr if run.optimizer_details else None
     recipe: Recipe = REGIMES[run.regime].recipe(run.protocol_version, run.model_details.sizes, lr, run.recipe.tunes_lr)
     return recipe
+
+
+def changed_settings(result: Result) -> dict[str, str]:
+    """What `--set` takes to turn the official recipe into the result's."""
+    recipe = REGIMES[result.regime].with_settings_of(builtin_tasks().get(result.task), official_recipe(result))
+    return as_texts({name: ours for name, (ours, _) in result.recipe.differences(recipe).items()})
 
 
 def _model_departures(run: RunSettings) -> Iterator[str]:

@@ -4,7 +4,7 @@ import pytest
 
 import artbench
 from artbench import ArtbenchError
-from artbench.results.official import unofficial_reasons
+from artbench.results.official import changed_settings, unofficial_reasons
 from artbench.tasks.definition import builtin_tasks
 from artbench.tasks.loading import load_task
 from artbench.tasks.lookup import open_task
@@ -59,6 +59,7 @@ def test_only_the_built_in_tasks_own_words_are_official(run, pictures, monkeypat
     monkeypatch.setitem(builtin_tasks(), "colours", definition)
     result = run(settings)
     assert [each[: len(reason)] for each in unofficial_reasons(result)] == ([reason] if reason else [])
+    assert len(changed_settings(result)) == bool(reason)
     assert artbench.verify(result.path).results[0].ok
 
 
@@ -66,6 +67,8 @@ def test_only_the_built_in_tasks_own_words_are_official(run, pictures, monkeypat
     ("options", "message"),
     [
         ({"fraction": 0.1}, "no fractions"),
+        ({"shots": 5}, "no fractions or shots"),
+        ({"set": {"prompt": "a picture"}}, "no place for a class's name"),
         ({"settings": 'prompt = "a picture"'}, "no place for a class's name"),
         ({"settings": '[display_names]\nred = "dark blue"'}, "as the same text"),
         ({"model": "swin_b"}, "swin_b has no text side"),
@@ -74,6 +77,12 @@ def test_only_the_built_in_tasks_own_words_are_official(run, pictures, monkeypat
 def test_what_cannot_be_scored_is_refused(run, file_server, options, message):
     with pytest.raises(ArtbenchError, match=message):
         run(**options)
+
+
+def test_set_overrides_the_tasks_prompt_and_the_run_reproduces(run):
+    result = run('prompt = "all {}"\n[display_names]\nred = "dark red"', set={"prompt": "some, {}"})
+    assert (result.recipe.prompt, result.recipe.display_names) == ("some, {}", {"red": "dark red"})
+    assert artbench.reproduce(result.path, task="colours.toml", model=WORDS, device="cpu").same_answers == 1
 
 
 def test_there_is_nothing_to_fit(pictures):
