@@ -61,10 +61,11 @@ def official_recipe(run: RunSettings) -> Recipe:
     return recipe
 
 
-def changed_settings(result: Result) -> dict[str, str]:
-    """What `--set` takes to turn the official recipe into the result's."""
-    recipe = REGIMES[result.regime].with_settings_of(builtin_tasks().get(result.task), official_recipe(result))
-    return as_texts({name: ours for name, (ours, _) in result.recipe.differences(recipe).items()})
+def changed_settings(run: RunSettings) -> dict[str, str]:
+    """What `--set` takes to turn the official recipe into the run's."""
+    task = builtin_tasks().get(run.task) if isinstance(run, Result) else None
+    recipe = REGIMES[run.regime].with_settings_of(task, official_recipe(run))
+    return as_texts({name: ours for name, (ours, _) in run.recipe.differences(recipe).items()})
 
 
 def _model_departures(run: RunSettings) -> Iterator[str]:
