@@ -49,6 +49,7 @@ def run(
     set: options.Settings = None,
     weights: options.WeightsFile = None,
     tune_lr: options.TuneLr = False,
+    compile: options.Compile = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, downloads and estimated time.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -98,7 +99,7 @@ def _data_remarks(data: "DataRecord") -> Iterator[str]:
     if data.pooled_splits:
         yield f"The data's splits ({', '.join(data.pooled_splits)}) were pooled: this is no figure for its test split."
     if data.views_by:
-        yield views_warning(data.views_by)
+        yield views_warning(data.views_by, data.split == "given")
 
 
 def show_dry_run(plan: "DryRun") -> None:

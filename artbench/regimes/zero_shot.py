@@ -28,6 +28,7 @@ class ZeroShotRecipe(Recipe):
 
 class ZeroShot(Regime[ZeroShotRecipe]):
     uses_labels = False
+    has_weights = False
     task_settings = ("prompt", "display_names")
 
     def refusal(self, recipe: ZeroShotRecipe, model: Found[ModelSpec]) -> ArtbenchError | None:

@@ -86,7 +86,7 @@ def test_set_overrides_the_tasks_prompt_and_the_run_reproduces(run):
 
 
 def test_there_is_nothing_to_fit(pictures):
-    with pytest.raises(ArtbenchError, match="nothing to fit"):
+    with pytest.raises(ArtbenchError, match="learns no weights"):
         artbench.fit(pictures, WORDS, "model.safetensors", regime="zero-shot")
 
 

@@ -72,9 +72,6 @@ def test_300_paintings_get_the_librarys_own_answers(model, answer, name, real_da
 
     ours, theirs = result.predictions(), own_answers(answer, name, files)
     same = [ours.classes[best] == theirs[image] for image, best in zip(ours.ids, ours.predicted, strict=True)]
-    pixels = job.data.pixels(224).read(job.data.digests).astype(int)
-    as_pillow = [Image.open(tmp_path / "paintings" / image).convert("RGB") for image in job.data.table.ids]
-    gap = np.abs(pixels - np.stack(as_pillow)).max()
-    print(f"{model}: {sum(same)} of {len(same)}, accuracy {result.metrics.accuracy.mean:.3f}, pixels differ by {gap}")
+    print(f"{model}: {sum(same)} of {len(same)}, accuracy {result.metrics.accuracy.mean:.3f}")
     assert (len(same), result.precision) == (300, "fp32")
     assert np.mean(same) >= 0.99
