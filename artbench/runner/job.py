@@ -38,7 +38,7 @@ class Job:
     def name(self) -> str:
         """The name of the result's folder. It ends in a digest of all that decides the result, the device aside."""
         plan, options, optimizer = self.plan, self.plan.options, self.plan.optimizer
-        decisive = [
+        decisive: list[object] = [
             [options.protocol, options.regime, plan.recipe.settings(), options.fraction, options.seed, self.folds],
             [
                 self.task_name,

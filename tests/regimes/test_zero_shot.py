@@ -104,3 +104,11 @@ def test_every_real_built_in_task_has_a_prompt():
     assert not [
         name for name, task in builtin_tasks().items() if not task.synthetic and "{}" not in (task.prompt or "")
     ]
+
+
+@pytest.mark.parametrize(("texts", "fault"), [("texts", None), ("texts[1:]", "its module must map features")])
+def test_plugin_check_tries_the_text_side(texts, fault):
+    code = Path(WORDS).read_text().replace("    import torch\n", f"    import torch\n    texts = {texts}\n")
+    Path("mine.py").write_text(code.replace('("red", "green", "blue")', '("0", "1", "2")'))
+    [check] = [check for check in artbench.check_plugin("mine.py", device="cpu").checks if check.name == "zero-shot"]
+    assert fault in str(check) if fault else check.passed
