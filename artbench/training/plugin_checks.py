@@ -179,14 +179,16 @@ def check_regime(
     inputs: Inputs
     with device.working(), device.seeded(0):
         if recipe.frozen:
-            inputs = FeatureInputs(Extractor(builder, device)(pixels), device)
+            extract = Extractor.with_layers(builder, device) if regime.uses_layers else Extractor(builder, device)
+            inputs = FeatureInputs(extract(pixels), device)
         else:
             normalise = Normaliser(builder.spec.preprocessing, device)
             inputs = lambda rows: normalise(pixels[rows.numpy()])  # noqa: E731
         if isinstance(recipe, TrainingRecipe):
             recipe = replace(recipe, max_epochs=1, min_epoch_steps=0, batch_size=CLASSES)
         data, names = _halves(inputs, len(pixels), device), [f"class {number}" for number in range(CLASSES)]
-        regime.learn(recipe, replace(data, builder=builder, optimizer=optimizer, class_names=names))
+        width = builder.build().width
+        regime.learn(recipe, replace(data, width=width, builder=builder, optimizer=optimizer, class_names=names))
 
 
 def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:

@@ -16,7 +16,7 @@ def text_head(data: FoldData, texts: tuple[str, ...]) -> nn.Module:
     assert data.builder
     heads = data.builder.text_heads
     if texts not in heads:
-        heads[texts] = _checked_head(data.builder, texts, data.features(data.train[:1]).shape[1])
+        heads[texts] = _checked_head(data.builder, texts, data.width)
     return heads[texts].to(data.device.target)
 
 
