@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.plugins.blame import blamed_on
 from artbench.plugins.contract import ModelSpec, OptimizerSpec
-from artbench.plugins.registry import Found, find_model, find_optimizer
+from artbench.plugins.registry import Found, find_model, find_optimizer, library_versions
 from artbench.protocol.folds import DEFAULT_SPLIT, Split, folds_of
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED, Recipe, TrainingRecipe
 from artbench.protocol.settings import with_settings
@@ -30,6 +30,8 @@ class Plan:
     optimizer: Found[OptimizerSpec] | None
     regime: Regime[Any]
     recipe: Recipe
+    libraries: dict[str, str]
+    """The versions of the packages that the model names."""
 
     def folds(self, split: Split) -> tuple[int, ...]:
         """Those to run. The split is known only once the task's labels are read."""
@@ -101,8 +103,12 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
     optimizer = find_optimizer(options.optimizer or DEFAULT_OPTIMIZER) if regime.uses_optimizer else None
     declared_lr = regime.declared_lr(optimizer.spec.lr) if optimizer else None
     sizes = model.spec.preprocessing.sizes
+    task = task or open_task(options.task, options.data)
     official = regime.recipe(options.protocol, sizes, declared_lr, options.tune_lr)
+    official = regime.with_settings_of(task.definition, official)
     recipe = with_settings(replace(official, **options.recipe_changes), dict(options.settings), regime.name)
+    if refusal := regime.refusal(recipe, model):
+        raise refusal
     if optimizer and recipe.lr is None:
         raise ArtbenchError(f"{optimizer.name} declares no learning rate for {regime.name}.", "Give one with --lr.")
     # A built-in model lists only sizes near the protocol's, and is tried at any other.
@@ -111,7 +117,6 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
             f"{model.name} does not take {recipe.image_size}-pixel images.",
             f"Set image_size to {some_of(sizes)}, or choose another model.",
         )
-    task = task or open_task(options.task, options.data)
     pooling = options.pool_splits and task.definition.split in (None, "given")
     definition = task.definition.adjusted(DEFAULT_SPLIT if pooling else options.split, options.group_by)
     return Plan(
@@ -121,4 +126,5 @@ def make_plan(options: RunOptions, task: Task | None = None) -> Plan:
         optimizer=optimizer,
         regime=regime,
         recipe=recipe,
+        libraries=library_versions(regime.libraries(model.spec)),
     )

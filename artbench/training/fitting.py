@@ -1,6 +1,6 @@
 """What a regime is given in order to learn, and what it gives back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,7 @@ class FoldData:
     optimizer: OptimizerSpec | None = None
     title: str = "Training"
     checkpoint: Checkpoint | None = None
+    class_names: Sequence[str] = ()
 
     @property
     def classes(self) -> int:

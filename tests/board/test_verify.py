@@ -16,6 +16,7 @@ from artbench.base.digests import content_digest, digest_of
 from artbench.board.review import review_comment
 from artbench.board.rules import Board, repository_board_folder
 from artbench.board.verification import check_results
+from artbench.results.official import unofficial_reasons
 from artbench.results.signing import public_key_line
 from artbench.tasks.definition import builtin_tasks
 from artbench.tasks.loading import load_task
@@ -45,6 +46,22 @@ def test_every_built_in_model_passes_under_both_of_its_names(tmp_path, judge):
     timm_names.append("timm:vit_base_patch16_clip_224.openai")  # clip_b_16's repository, but another network
     for number, name in enumerate([spec.name for spec in specs] + timm_names):
         assert judge(make_result(tmp_path / f"r{number}", name)).standing == "official", name
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("clip_b_16", "hf:timm/vit_base_patch16_clip_224.openai"),
+        ("siglip2_b_16", "hf:timm/vit_base_patch16_siglip_224.v2_webli"),
+    ],
+)
+def test_the_files_that_protocol_1_declared_are_official_in_it_alone(tmp_path, name, source):
+    result = artbench.load_result(make_result(tmp_path / "r", name))
+    weights = result.model_details.weights.model_copy(update={"source": source, "digest": "1" * 64})
+    details = result.model_details.model_copy(update={"weights": weights})
+    for protocol, departs in (1, False), (2, True):
+        reasons = unofficial_reasons(result.model_copy(update={"model_details": details, "protocol_version": protocol}))
+        assert any("in its weights" in reason for reason in reasons) == departs
 
 
 def test_an_unlisted_key_fails_only_on_a_board(tmp_path, judge):
