@@ -87,7 +87,7 @@ REGIME = Multilayer(
             frozen=True,
             image_size=PRETRAINED_SIZE,
             layer_shares=(0.0, 0.25, 0.5, 0.75, 1.0),
-            ridge_strengths=(0.01, 0.1, 1.0, 10.0),
+            ridge_strengths=(0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0),
         )
     },
 )
