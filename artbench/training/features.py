@@ -64,7 +64,7 @@ class Extractor:
         if not np.isfinite(features).all():
             raise ArtbenchError(
                 f"The model {self.name!r} gives features that are not numbers in {self._device.precision}.",
-                "Check its weights, or try --device cpu.",
+                "Check its weights, or try --set precision=fp32.",
             )
         return features
 

@@ -23,6 +23,7 @@ from artbench.plugins.registry import Found, Plugin
 from artbench.tasks.loading import TaskData
 from artbench.training.devices import CPU
 from artbench.training.inputs import Normaliser
+from artbench.training.layers import layer_names
 from artbench.training.networks import ModelBuilder
 from artbench.training.optimizers import build_optimizer
 
@@ -65,6 +66,7 @@ def identify_plugin_model(builder: ModelBuilder, backbone: Backbone, plugin: Plu
     tensors_digest = state_digest(encoder) if builder.request.pretrained else None
     layout = [(name, type(module).__qualname__, _numbers(module)) for name, module in encoder.named_modules()]
     description = [_description(builder), plugin.source_digest, spec.name, tensors_digest, layout, backbone.width]
+    description += layer_names(backbone, builder) if backbone.layers else []
     pixels, normalise = data.pixels(builder.request.image_size), Normaliser(spec.preprocessing, CPU)
 
     def features_of(digests: list[str]) -> Behaviour:

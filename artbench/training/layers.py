@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,16 +27,28 @@ class _Output(NamedTuple):
 
 def layer_names(backbone: Backbone, builder: ModelBuilder) -> list[str]:
     """Those that the plugin names, or else the outermost module that ends in each sixth of the encoder's depth."""
-    if backbone.layers:
-        return [name for name, module in backbone.encoder.named_modules() if module in backbone.layers]
     with blamed_on_spec(builder.spec, "fails in its forward pass"), fast_kernels(CPU):
         outputs, depth = _outputs(backbone.encoder.eval(), builder.sample_inputs())
+    if backbone.layers:
+        with blamed_on_spec(builder.spec, "names layers that cannot be read"):
+            return _named_layers(backbone, {output.name for output in outputs})
     names = []
     for number in range(LAYERS):
         start, end = number * depth / LAYERS, (number + 1) * depth / LAYERS
         # Reversed, so that of a convolution, its norm and its activation, the last is taken.
         if inside := [output for output in reversed(outputs) if start < output.depth <= end]:
             names.append(min(inside, key=lambda each: (each.name.count("."), abs(2 * each.depth - start - end))).name)
+    return names
+
+
+def _named_layers(backbone: Backbone, readable: Collection[str]) -> list[str]:
+    given = set(backbone.layers)
+    names = [name for name, module in backbone.encoder.named_modules() if module in given and name in readable]
+    if len(names) < len(given):
+        raise ValueError(
+            "each of Backbone.layers must be a module of the encoder that runs once, and gives a (B, C, H, W), "
+            "(B, H, W, C) or (B, tokens, C) tensor"
+        )
     return names
 
 
@@ -86,8 +98,9 @@ def _add_statistics(statistics: list[Tensor], name: str, output: Any) -> None:
 
 def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the variance over the positions, in fp32."""
-    if not values.is_cpu or values.requires_grad or torch.compiler.is_compiling():
-        variance, mean = torch.var_mean(values.float(), dim=1, correction=0)
+    if not values.is_cpu or values.requires_grad or values.dtype == torch.float64 or torch.compiler.is_compiling():
+        # The gradient needs a copy, since the network may go on to change the values in place.
+        variance, mean = torch.var_mean(values.to(torch.float32, copy=values.requires_grad), dim=1, correction=0)
         return mean, variance
     # On a CPU, BatchNorm's kernel is twenty times as quick. It has no gradient.
     unused = torch.zeros(values.shape[2])  # running statistics, whose type decides that of the answer

@@ -110,7 +110,9 @@ class PlacedEncoder(nn.Module):
         if self._compiled and (self._frozen or self.inner.training) and self._compiled.takes(images):
             with self._device.autocast():
                 return self._compiled(self.inner, images.contiguous(memory_format=self._layout)).float()
-        with blamed_on_spec(self._spec, "fails in its forward pass"):
+        precision = self._device.precision
+        remedy = "" if precision == "fp32" else f"It ran in {precision}, which --set precision=fp32 turns off. "
+        with blamed_on_spec(self._spec, "fails in its forward pass", remedy):
             return self._features(images)
 
     def _features(self, images: Tensor) -> Tensor:

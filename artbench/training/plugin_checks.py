@@ -22,6 +22,7 @@ from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
 from artbench.training.fitting import FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
+from artbench.training.layers import layer_names
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder
 from artbench.training.optimizers import build_optimizer, trainable_parameters
@@ -172,8 +173,11 @@ def check_gradients(builder: ModelBuilder) -> str | None:
 
 def check_regime(
     builder: ModelBuilder, regime: "Regime[Any]", recipe: Recipe, optimizer: OptimizerSpec, device: Device
-) -> None:
+) -> str | None:
     """The regime's own way of learning, on four images."""
+    backbone = builder.build()
+    if regime.uses_layers and not layer_names(backbone, builder):
+        return f"No layer gives a feature map or a sequence of tokens, so {regime.name} refuses this model."
     size = recipe.image_size
     pixels = np.random.default_rng(0).integers(256, size=(2 * CLASSES, size, size, 3), dtype=np.uint8)
     inputs: Inputs
@@ -187,8 +191,9 @@ def check_regime(
         if isinstance(recipe, TrainingRecipe):
             recipe = replace(recipe, max_epochs=1, min_epoch_steps=0, batch_size=CLASSES)
         data, names = _halves(inputs, len(pixels), device), [f"class {number}" for number in range(CLASSES)]
-        width = builder.build().width
-        regime.learn(recipe, replace(data, width=width, builder=builder, optimizer=optimizer, class_names=names))
+        data = replace(data, width=backbone.width, builder=builder, optimizer=optimizer, class_names=names)
+        regime.learn(recipe, data)
+    return None
 
 
 def _halves(inputs: Inputs, count: int, device: Device) -> FoldData:

@@ -120,6 +120,19 @@ def test_a_model_with_no_feature_map_is_refused_by_multilayer_alone(run_tiny):
     assert run_tiny(model=flat, regime="knn").metrics.accuracy.mean > 0.8
     with pytest.raises(ArtbenchError, match=r"No layer of 'plain' gives a feature map.*--regime probe"):
         run_tiny(model=flat, regime="multilayer")
+    [check] = [each for each in artbench.check_plugin(flat).checks if each.name == "multilayer"]
+    assert check.passed
+    assert "multilayer refuses this model" in check.detail
+
+
+def test_other_layers_are_another_run(run_tiny, monkeypatch):
+    layers = 'layers=(encoder[int(__import__("os").environ["LAYER"])],)'
+    Path("chosen.py").write_text(Path(TINY).read_text().replace("width=WIDTH", f"width=WIDTH, {layers}"))
+    trials = []
+    for layer in "02":
+        monkeypatch.setenv("LAYER", layer)
+        trials.append(run_tiny(model="chosen.py", regime="multilayer", fold=0).folds[0].trials)
+    assert trials[0] != trials[1]
 
 
 def test_a_multilayer_model_file_predicts_and_knn_has_none(pictures):

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +87,16 @@ def test_a_model_file_works_in_the_other_precision(pictures, monkeypatch, regime
     other = predicted_rows(file, pictures)
     assert sum(one["label"] != two["label"] for one, two in zip(same, other, strict=True)) <= 1
     assert same != other
+
+
+def test_a_model_that_needs_fp32_is_told_how_to_get_it_and_predicts_in_it(pictures, native):
+    hook = "    encoder.register_forward_hook(lambda _, __, output: torch.from_numpy(output.numpy()))\n"
+    model = Path("with_numpy.py")
+    model.write_text(Path(TINY).read_text().replace("    return Backbone", hook + "    return Backbone"))
+    with pytest.raises(artbench.ArtbenchError, match="--set precision=fp32"):
+        artbench.fit(pictures, model, "model.safetensors")
+    fitted = artbench.fit(pictures, model, "model.safetensors", set={"precision": "fp32"})
+    assert artbench.predict(fitted.path, pictures, "labels.csv", model=model).images == 60
 
 
 @pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="This processor has no bf16")

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import timm
 import torch
+from timm.layers import BatchNormAct2d
 from torch import nn
 
-from artbench import Backbone
+from artbench import ArtbenchError, Backbone
 from artbench.plugins.registry import find_model
 from artbench.training.devices import CPU
 from artbench.training.features import Extractor
@@ -79,3 +80,38 @@ def test_a_scripted_encoder_still_gives_its_features():
     encoder = torch.jit.script(BUILDER.build().encoder.eval())
     builder = replace(BUILDER, spec=replace(BUILDER.spec, build=lambda _: Backbone(encoder=encoder, width=16)))
     np.testing.assert_allclose(Extractor.with_layers(builder, CPU)(PIXELS), encoder(IMAGES).detach(), atol=1e-5)
+
+
+def builder_of(encoder, layers):
+    backbone = Backbone(encoder=encoder, width=16, layers=layers)
+    return replace(BUILDER, spec=replace(BUILDER.spec, build=lambda _: backbone))
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [lambda net: (net[0], nn.ReLU()), lambda net: ("0",), lambda net: net[0], lambda net: (net[4],)],
+    ids=["of another network", "a name", "no tuple", "no feature map"],
+)
+def test_layers_that_cannot_be_read_are_refused(pick):
+    encoder = BUILDER.build().encoder
+    with pytest.raises(ArtbenchError, match="'tiny' names layers that cannot be read"):
+        Extractor.with_layers(builder_of(encoder, pick(encoder)), CPU)
+
+
+def test_the_activation_inside_a_folded_norm_can_be_named():
+    encoder = nn.Sequential(nn.Conv2d(3, 16, 3), BatchNormAct2d(16), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    features = Extractor.with_layers(builder_of(encoder, (encoder[1].act,)), CPU)(PIXELS)
+    np.testing.assert_allclose(features[:, 16:32], features[:, :16], atol=1e-5)
+
+
+def test_a_layer_may_compute_in_fp64():
+    encoder = nn.Sequential(nn.Identity(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    features = WithLayerStatistics(encoder, ["0"])(IMAGES.double())
+    torch.testing.assert_close(features[:, 3:6], IMAGES.mean((2, 3)))
+
+
+def test_a_layer_that_is_changed_in_place_afterwards_has_a_gradient():
+    encoder = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(inplace=True), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    images = IMAGES.clone().requires_grad_()
+    WithLayerStatistics(encoder, ["0"])(images).sum().backward()
+    assert images.grad.abs().sum() > 0

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,6 +81,8 @@ def predict(
     from artbench.training.saved_classifier import Classifier
 
     chosen_device = choose_device(device)
+    if fitted.description.settings.get("precision") == "fp32":  # the model may work in no other
+        chosen_device = replace(chosen_device, precision="fp32")
     classify = Classifier(*restore(fitted, spec), fitted.arrays, chosen_device)
     examples = Examples(fitted.arrays if show else {})
     counts: Counter[str] = Counter()

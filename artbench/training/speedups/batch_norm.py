@@ -1,7 +1,7 @@
 """Folding BatchNorm into the convolution before it, which saves a frozen network a pass over each feature map."""
 
 import copy
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Collection
 from typing import Any
 
@@ -59,4 +59,4 @@ def _fold(encoder: nn.Module, convolution_name: str, norm_name: str) -> None:
         convolution.weight, convolution.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
     )
     # timm's norm layers carry their activation as a child.
-    encoder.set_submodule(norm_name, nn.Sequential(*norm.children()))
+    encoder.set_submodule(norm_name, nn.Sequential(OrderedDict(norm.named_children())))
