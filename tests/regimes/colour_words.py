@@ -6,7 +6,10 @@ from artbench import Backbone, ModelSpec, Preprocessing, TextSide, Weights, hook
 def build(request):
     from torch import nn
 
-    return Backbone(encoder=nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), width=3)
+    colours = nn.Conv2d(3, 3, 1, bias=False)
+    if request.pretrained:
+        nn.init.dirac_(colours.weight)
+    return Backbone(encoder=nn.Sequential(colours, nn.AdaptiveAvgPool2d(1), nn.Flatten()), width=3)
 
 
 def read(request, texts):
