@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from artbench.plugins.contract import ModelSpec, OptimizerSpec, Weights
+from artbench.plugins.objects import OBJECT_PREFIX
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import Split, folds_of
 from artbench.protocol.recipes import OFFICIAL_FRACTIONS, OFFICIAL_SEED, Recipe
-from artbench.protocol.settings import as_texts
+from artbench.protocol.settings import as_text
 from artbench.regimes import REGIMES
 from artbench.results.schema import FoldRecord, Result, RunSettings, WeightsRecord
 from artbench.tasks.definition import TaskDefinition, builtin_tasks, official_task
@@ -65,11 +66,13 @@ def changed_settings(run: RunSettings) -> dict[str, str]:
     """What `--set` takes to turn the official recipe into the run's."""
     task = builtin_tasks().get(run.task) if isinstance(run, Result) else None
     recipe = REGIMES[run.regime].with_settings_of(task, official_recipe(run))
-    return as_texts({name: ours for name, (ours, _) in run.recipe.differences(recipe).items()})
+    return {name: as_text(ours) for name, (ours, _) in sorted(run.recipe.differences(recipe).items())}
 
 
 def _model_departures(run: RunSettings) -> Iterator[str]:
     details, weights, spec = run.model_details, run.model_details.weights, builtin_specs(ModelSpec).get(run.model)
+    if run.model.startswith(OBJECT_PREFIX):
+        yield "the model was a Python object, which nobody else can run"
     if spec is None:
         return
     wanted = spec.preprocessing
