@@ -76,6 +76,9 @@ def build_text_head(snapshot: Snapshot, request: BuildRequest, texts: Sequence[s
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             snapshot.repository, revision=snapshot.commit, config=config, trust_remote_code=False
         )
+        # SigLIP 2 has only ever seen lower case, and its repositories name a tokenizer that ignores this setting.
+        if tokenizer.init_kwargs.get("do_lower_case"):
+            texts = [text.lower() for text in texts]
         # SigLIP reads its last position, and so needs the padding that it was trained with.
         padding = "max_length" if "siglip" in config.model_type else True
         length = config.text_config.max_position_embeddings

@@ -174,6 +174,16 @@ def test_transformers_text_side_gives_the_models_own_logits(file_server, kind, p
     assert_close(head(features_of(HF)), original(pixel_values=IMAGES, **tokens).logits_per_image)
 
 
+@pytest.mark.parametrize("lower_case", [True, False])
+def test_texts_are_put_in_lower_case_if_the_tokenizers_settings_say_so(file_server, lower_case):
+    publish(file_server, "SiglipModel")
+    file = file_server.root / "museum/tiny/tokenizer_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"do_lower_case": lower_case}))
+    builder = builder_of(HF)
+    logits = builder.spec.text_side.build(builder.request, ["Red", "red"])(features_of(HF))
+    assert torch.allclose(*logits.T) == lower_case
+
+
 def test_open_clips_text_side_gives_the_models_own_logits(open_clip_model):
     builder = builder_of(OPEN_CLIP)
     head = builder.spec.text_side.build(builder.request, TEXTS)

@@ -34,6 +34,7 @@ def transformers_answers(repository, files, texts):
     model = transformers.AutoModel.from_pretrained(repository)
     processor = transformers.AutoProcessor.from_pretrained(repository)
     images = [Image.open(file).convert("RGB") for file in files]
+    texts = [text.lower() for text in texts]  # as transformers' Siglip2Tokenizer does, which the repository predates
     inputs = processor(text=texts, images=images, padding="max_length", max_length=64, return_tensors="pt")
     batches = inputs["pixel_values"].split(50)
     return torch.cat([model(inputs["input_ids"], batch).logits_per_image for batch in batches]).argmax(dim=1)
@@ -75,3 +76,4 @@ def test_300_paintings_get_the_librarys_own_answers(model, answer, name, real_da
     print(f"{model}: {sum(same)} of {len(same)}, accuracy {result.metrics.accuracy.mean:.3f}")
     assert (len(same), result.precision) == (300, "fp32")
     assert np.mean(same) >= 0.99
+    assert result.metrics.accuracy.mean > 0.5
