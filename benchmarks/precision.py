@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     parser.add_argument("--data", help="a copy of the task's data")
     options = parser.parse_args()
-    print_header("Model", *(f"`{regime}`" for regime in REGIMES), "Mean change", "Target")
+    print_header("Model", *(f"`{regime}`" for regime in REGIMES), "Mean size of change", "Target")
     with tempfile.TemporaryDirectory() as out:
 
         def accuracy(model: str, regime: str, precision: str) -> float:
@@ -27,10 +27,10 @@ def main() -> None:
 
         for model in options.models:
             pairs = [(accuracy(model, regime, "fp32"), accuracy(model, regime, "bf16")) for regime in REGIMES]
-            change = statistics.mean(rounded - exact for exact, rounded in pairs)
-            verdict = f"± {TARGET_POINTS}: {'met' if abs(change) <= TARGET_POINTS else '**missed**'}"
+            change = statistics.mean(abs(rounded - exact) for exact, rounded in pairs)
+            verdict = f"{TARGET_POINTS}: {'met' if change <= TARGET_POINTS else '**missed**'}"
             cells = [f"{exact:.1f} → {rounded:.1f}" for exact, rounded in pairs]
-            print_row(f"`{model}`", *cells, f"{change:+.2f}", verdict)
+            print_row(f"`{model}`", *cells, f"{change:.2f}", verdict)
 
 
 if __name__ == "__main__":

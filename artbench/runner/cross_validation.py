@@ -39,7 +39,7 @@ class CrossValidation:
     """Loads a job's features once, on first use. A `recipe` argument takes the place of the plan's."""
 
     def __init__(self, job: Job, device: Device) -> None:
-        self.job, self.device = job, job.plan.adapted(device)
+        self.job, self.device = job, job.adapted(device)
         self.speed: Speed | None = None
 
     @cached_property

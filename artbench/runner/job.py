@@ -13,8 +13,9 @@ from artbench.runner.plan import Plan
 from artbench.tasks.definition import official_task
 from artbench.tasks.loading import TaskData, list_task, load_task
 from artbench.training import plugin_checks
+from artbench.training.devices import Device
 from artbench.training.identity import Identity, identify_builtin, identify_optimizer, identify_plugin_model
-from artbench.training.networks import ModelBuilder
+from artbench.training.networks import ModelBuilder, suited_device
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,11 @@ class Job:
     @property
     def folds(self) -> tuple[int, ...]:
         return self.plan.folds(self.data.table.split)
+
+    def adapted(self, device: Device) -> Device:
+        """The device at the precision that the run asks for, or else at the quickest that its model works in."""
+        device = self.plan.adapted(device)
+        return device if self.plan.recipe.precision else suited_device(self.builder, device)
 
     @cached_property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """Building a plugin's encoder, and putting a head on it."""
 
 from collections import OrderedDict
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from artbench.base.digests import digest_of
 from artbench.base.errors import ArtbenchError
 from artbench.base.memos import remembered_digest
+from artbench.base.progress import say
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
+from artbench.plugins.registry import builtin_specs
 from artbench.training.devices import CPU, Device
 from artbench.training.speedups.attention import fuse_attention
 from artbench.training.speedups.compiling import FixedShapeCompiler
@@ -78,6 +80,18 @@ class ModelBuilder:
         if not features.isfinite().all():
             raise ArtbenchError(f"The model {name!r} gives features that are not numbers.", "Check its weights.")
         return features
+
+
+def suited_device(builder: ModelBuilder, device: Device, encoder: nn.Module | None = None) -> Device:
+    """A CPU goes back to fp32 for a model that fails in bf16, as one does that calls NumPy."""
+    if not device.is_cpu or device.precision == "fp32" or builder.spec in builtin_specs(ModelSpec).values():
+        return device
+    encoder = builder.build().encoder if encoder is None else encoder
+    with suppress(Exception), torch.no_grad(), device.autocast():
+        if encoder.eval()(builder.sample_inputs()).isfinite().all():
+            return device
+    say(f"{builder.spec.name} does not work in {device.precision}, so it runs in fp32.")
+    return replace(device, precision="fp32")
 
 
 class PlacedEncoder(nn.Module):

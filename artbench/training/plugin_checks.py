@@ -24,7 +24,7 @@ from artbench.training.fitting import FoldData, History
 from artbench.training.inputs import FeatureInputs, Inputs, Normaliser
 from artbench.training.layers import layer_names
 from artbench.training.loop import Training
-from artbench.training.networks import ModelBuilder
+from artbench.training.networks import ModelBuilder, suited_device
 from artbench.training.optimizers import build_optimizer, trainable_parameters
 
 if TYPE_CHECKING:
@@ -176,6 +176,7 @@ def check_regime(
 ) -> str | None:
     """The regime's own way of learning, on four images."""
     backbone = builder.build()
+    device = suited_device(builder, device, backbone.encoder)
     if regime.uses_layers and not layer_names(backbone, builder):
         return f"No layer gives a feature map or a sequence of tokens, so {regime.name} refuses this model."
     size = recipe.image_size

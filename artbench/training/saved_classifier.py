@@ -15,7 +15,7 @@ from artbench.training.devices import CPU, Device
 from artbench.training.features import Extractor
 from artbench.training.inputs import Normaliser
 from artbench.training.layers import WithLayerStatistics, layer_names
-from artbench.training.networks import ModelBuilder
+from artbench.training.networks import ModelBuilder, suited_device
 from artbench.training.saliency import Heat, heat_maps
 from artbench.training.speedups.onednn import fast_kernels
 
@@ -111,6 +111,7 @@ class Classifier:
     """uint8 pixels (N, size, size, 3) to their features and logits."""
 
     def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
+        device = suited_device(builder, device, backbone.encoder)
         self._extract = Extractor(builder, device, backbone.encoder, _layers(backbone, arrays))
         self._width = backbone.width
         self._head = _head(arrays)

@@ -10,7 +10,7 @@ from artbench.protocol.recipes import Recipe
 from artbench.training.devices import Device
 from artbench.training.features import Extractor
 from artbench.training.inputs import Normaliser
-from artbench.training.networks import ModelBuilder, classifier
+from artbench.training.networks import ModelBuilder, classifier, suited_device
 
 MEASURING_SECONDS = 0.5
 CPU_TRAINING_BATCH, GPU_TRAINING_BATCH = 8, 32
@@ -19,6 +19,7 @@ CPU_TRAINING_BATCH, GPU_TRAINING_BATCH = 8, 32
 def images_per_second(spec: ModelSpec, recipe: Recipe, device: Device) -> float:
     """Of feature extraction for a frozen recipe, else of training."""
     builder = ModelBuilder.of(spec, recipe.image_size, pretrained=False)
+    device = suited_device(builder, device)
     shape = recipe.image_size, recipe.image_size, 3
     with device.working(), device.seeded(0):
         if recipe.frozen:

@@ -109,3 +109,18 @@ def test_the_processors_own_bf16_learns(pictures, options):
     result = json.loads(done.stdout)
     assert result["precision"] == "bf16"
     assert result["metrics"]["accuracy"]["mean"] > 0.8
+
+
+def test_a_model_that_needs_fp32_gets_it_in_every_command(run_tiny, pictures, native):
+    through_numpy = (
+        "encoder[0].register_forward_hook(lambda layer, inputs, maps: maps.detach().numpy() is None or None)"
+    )
+    Path("net.py").write_text(
+        Path(TINY).read_text().replace("    return Backbone", f"    {through_numpy}\n    return Backbone")
+    )
+    assert run_tiny(model="net.py", regime="probe").precision == "fp32"
+    assert artbench.check_plugin("net.py").ok
+    assert artbench.audit(pictures, model="net.py").label_check.accuracy > 0.9
+    assert artbench.recommend(pictures, models="net.py").tried[0].accuracy > 0.9
+    file = artbench.fit(pictures, "net.py", "model.safetensors").path
+    assert artbench.predict(file, pictures, "labels.csv", model="net.py").failed == 0

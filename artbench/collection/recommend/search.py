@@ -113,7 +113,7 @@ class ModelSearch:
             say(f"Trying {plan.model.name} on {len(job.data.table):,} images.")
             # The first model may run late, so that there is an answer.
             deadline = self._deadline if self._scored else math.inf
-            _, speed = cached_features(job.builder, job.identity, job.data, self._device, deadline)
+            _, speed = cached_features(job.builder, job.identity, job.data, job.adapted(self._device), deadline)
             if speed.hardware == self._device.hardware:
                 rate = max(rate, speed.images_per_second)  # other programs may have slowed either measurement
             predictions = self._predictions(job)
