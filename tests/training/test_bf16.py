@@ -89,14 +89,11 @@ def test_a_model_file_works_in_the_other_precision(pictures, monkeypatch, regime
     assert same != other
 
 
-def test_a_model_that_needs_fp32_is_told_how_to_get_it_and_predicts_in_it(pictures, native):
-    hook = "    encoder.register_forward_hook(lambda _, __, output: torch.from_numpy(output.numpy()))\n"
-    model = Path("with_numpy.py")
-    model.write_text(Path(TINY).read_text().replace("    return Backbone", hook + "    return Backbone"))
-    with pytest.raises(artbench.ArtbenchError, match="--set precision=fp32"):
-        artbench.fit(pictures, model, "model.safetensors")
-    fitted = artbench.fit(pictures, model, "model.safetensors", set={"precision": "fp32"})
-    assert artbench.predict(fitted.path, pictures, "labels.csv", model=model).images == 60
+def test_a_model_that_was_fitted_in_fp32_on_purpose_predicts_in_it(pictures, monkeypatch):
+    file = artbench.fit(pictures, TINY, "model.safetensors", set={"precision": "fp32"}).path
+    exact = predicted_rows(file, pictures)
+    monkeypatch.setattr(devices, "has_native_bf16", lambda: True)
+    assert predicted_rows(file, pictures) == exact
 
 
 @pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="This processor has no bf16")
@@ -119,6 +116,8 @@ def test_a_model_that_needs_fp32_gets_it_in_every_command(run_tiny, pictures, na
         Path(TINY).read_text().replace("    return Backbone", f"    {through_numpy}\n    return Backbone")
     )
     assert run_tiny(model="net.py", regime="probe").precision == "fp32"
+    with pytest.raises(artbench.ArtbenchError, match="--set precision=fp32"):
+        run_tiny(model="net.py", regime="probe", set={"precision": "bf16"})
     assert artbench.check_plugin("net.py").ok
     assert artbench.audit(pictures, model="net.py").label_check.accuracy > 0.9
     assert artbench.recommend(pictures, models="net.py").tried[0].accuracy > 0.9
