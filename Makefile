@@ -6,7 +6,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 .PHONY: demo test test-all lint
 
 demo: .venv/.installed
-	$(BIN)/artbench run --task demo --model resnet18 --regime ots
+	$(BIN)/artbench run --task demo --model resnet18 --regime probe
 
 test: .venv/.installed-test
 	$(PYTEST)

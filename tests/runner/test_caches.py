@@ -32,7 +32,8 @@ def computed(monkeypatch):
     counts, add = {"pixels": 0, "features": 0}, RowStore.add
 
     def counting_add(store, keys, rows, notes):
-        if rows.shape[1] != PRETRAINED_SIZE:  # at which near copies are looked for
+        # Not the pixels in which near copies are looked for, nor the features' second copy beside the layers'.
+        if rows.shape[1] != PRETRAINED_SIZE and store._folder.parent.name != "layers":
             counts["pixels" if rows.ndim == 4 else "features"] += len(keys)
         add(store, keys, rows, notes)
 
@@ -209,11 +210,11 @@ def test_a_file_that_changes_between_hashing_and_decoding_poisons_nothing(run_ti
     expected = run_tiny(task=untouched, regime="probe", out="expected").predictions_digest
     artbench.clear_cache()
 
-    def decode_another_picture(file, sizes):
+    def decode_another_picture(file, *how):
         before = file.read_bytes()
         if file.parent.name == "red":
             file.write_bytes((pictures / "blue" / file.name).read_bytes())
-        decoded = decode(file, sizes)
+        decoded = decode(file, *how)
         if undone and file.parent.name == "red":
             time.sleep(0.02)  # longer than a tick of the file system's clock
             file.write_bytes(before)

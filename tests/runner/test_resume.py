@@ -21,11 +21,12 @@ from support import TINY
 from sweeps.watching import leftovers, rigged
 from training.own_optimizers import own_optimizer
 
+ONE_PASS = {"min_epoch_steps": 0}
 RUNS = {
     "ots": {"regime": "ots", "max_epochs": 6, "batch_size": 16},
     # At this rate the schedule steps down, and patience ends the run.
-    "ft": {"regime": "ft", "max_epochs": 40, "lr": 0.5, "fold": 0},
-    "tuned": {"regime": "ft", "max_epochs": 2, "tune_lr": True, "optimizer": "momentum"},
+    "ft": {"regime": "ft", "max_epochs": 40, "lr": 0.5, "fold": 0, "set": {"min_epoch_steps": 3}},
+    "tuned": {"regime": "ft", "max_epochs": 2, "tune_lr": True, "optimizer": "momentum", "set": ONE_PASS},
     "lora with settings": {
         "regime": "lora",
         "max_epochs": 3,
@@ -34,7 +35,13 @@ RUNS = {
         "set": ["schedule=cosine", "warmup_epochs=1", "framing=pad", "class_weights=balanced", "weight_decay=0.1"],
     },
     "closure": {"regime": "ft", "max_epochs": 2, "fold": 0, "optimizer": own_optimizer("sam")},
-    "partly diverged": {"regime": "ots", "max_epochs": 3, "tune_lr": True, "optimizer": rigged("nan-when-fast")},
+    "partly diverged": {
+        "regime": "ots",
+        "max_epochs": 3,
+        "tune_lr": True,
+        "optimizer": rigged("nan-when-fast"),
+        "set": ONE_PASS,
+    },
 }
 SHORT = {"regime": "ft", "max_epochs": 2}
 

@@ -24,6 +24,12 @@ from artbench.tasks.lookup import open_task
 from artbench.tasks.sources.demo import draw
 from support import TINY, artbench_command, cli, edit_result, write_class_folders
 
+LEARNING = [name for name, regime in REGIMES.items() if regime.uses_labels]
+
+
+def quick_training(regime):
+    return {"lr": 0.03, "max_epochs": 25 if regime == "scratch" else 3} if REGIMES[regime].uses_optimizer else {}
+
 
 def prediction_rows(result):
     return list(
@@ -31,11 +37,9 @@ def prediction_rows(result):
     )
 
 
-@pytest.mark.parametrize("regime", REGIMES)
+@pytest.mark.parametrize("regime", LEARNING)
 def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, regime):
-    options = {"regime": regime} | (
-        {} if regime == "probe" else {"lr": 0.03, "max_epochs": 25 if regime == "scratch" else 3}
-    )
+    options = {"regime": regime} | (quick_training(regime))
     first = run_tiny(**options)
     monkeypatch.setenv("ARTBENCH_HOME", "another home")
     second = run_tiny(**options, out="again")
@@ -45,12 +49,12 @@ def test_each_regime_learns_and_repeats_itself_exactly(run_tiny, monkeypatch, re
 
 
 @pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="no GPU")
-@pytest.mark.parametrize("regime", REGIMES)
+@pytest.mark.parametrize("regime", LEARNING)
 def test_each_regime_learns_on_the_gpu_that_it_chooses(run_tiny, regime):
     result = run_tiny(
         regime=regime,
         device=None,
-        **({} if regime == "probe" else {"lr": 0.03, "max_epochs": 25 if regime == "scratch" else 3}),
+        **(quick_training(regime)),
     )
     assert "threads" not in result.hardware
     assert result.precision in (("bf16", "fp16") if torch.cuda.is_available() else ("fp32",))

@@ -90,7 +90,7 @@ def test_a_step_of_lbfgs_is_torchs_own_whatever_the_loss_scale(precision):
         return loss.detach()
 
     optimizer.step(closure)
-    ours.step(rows, None)
+    ours.step(ours.data.inputs(rows), rows)
     torch.testing.assert_close(ours.network.weight, network.weight)
 
 
@@ -99,7 +99,7 @@ def test_gradients_that_overflow_inside_a_closure_are_taken_again():
     for factors in iter([]), iter([1, math.inf, math.inf]):
         each = training(own_optimizer("sam"), data=data)
         each.network.weight.register_hook(lambda gradient, factors=factors: gradient * next(factors, 1))
-        each.step(torch.arange(8), None)
+        each.step(each.data.inputs(torch.arange(8)), torch.arange(8))
         weights.append(each.network.weight)
     assert each.scaler.get_scale() == 2**14
     torch.testing.assert_close(*weights)
@@ -110,7 +110,7 @@ def test_a_closure_repeats_its_dropout_and_leaves_one_update_in_batch_norm():
     plain = training("sgd", copy.deepcopy(network))
     network[2].register_forward_hook(lambda module, inputs, outputs: masks.append(outputs == 0))
     for each in plain, training(own_optimizer("lbfgs"), network):
-        each.step(torch.arange(16), None)
+        each.step(each.data.inputs(torch.arange(16)), torch.arange(16))
     assert len(masks) > 2 and all(torch.equal(mask, masks[0]) for mask in masks)
     torch.testing.assert_close(list(network.buffers()), list(plain.network.buffers()))
 
