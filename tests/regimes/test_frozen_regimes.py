@@ -8,6 +8,8 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import artbench
 from artbench import ArtbenchError
@@ -57,6 +59,20 @@ def test_the_ridge_is_that_of_the_mixed_blocks(train, share, balanced, monkeypat
     expected = PlainRidge(0.1).fit(plain[data.train], np.eye(3)[data.labels[data.train]], weights).predict(plain[test])
     weight, bias = Ridge(data, data.train).linear_map(share, 0.1)
     np.testing.assert_allclose(features[test] @ weight.T + bias, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("train", [30, 200], ids=["by rows", "by columns"])
+def test_the_rounds_lead_to_a_linear_svm_for_each_class(train):
+    data, features, test = fold(train)
+    plain = StandardScaler().fit(features[data.train, :-1]).transform(features[:, :-1].astype(float))
+    plain *= np.sqrt([0.5 / WIDTH] * WIDTH + [0.5 / 48] * 47)
+    svm = LinearSVC(C=0.5 / 3, intercept_scaling=100, dual=False, tol=1e-8).fit(
+        plain[data.train], data.labels[data.train]
+    )
+    weight, bias = Ridge(data, data.train).linear_map(0.5, 3, hinge_rounds=300)
+    np.testing.assert_allclose(
+        2 * (features[test] @ weight.T + bias) - 1, svm.decision_function(plain[test]), atol=5e-3
+    )
 
 
 @pytest.mark.parametrize(("telling", "shares"), [(slice(WIDTH), [0, 0.25]), (slice(WIDTH, None), [0.75, 1])])
