@@ -45,6 +45,12 @@ def edit_config(server, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
+@pytest.fixture(autouse=True)
+def _new_hub_client(monkeypatch):
+    """transformers keeps one, which would go on asking an earlier test's server."""
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+
+
 @pytest.fixture
 def open_clip_model(file_server, monkeypatch):
     """Its weights were trained with QuickGELU, which only its tag says."""
