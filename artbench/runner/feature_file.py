@@ -64,7 +64,8 @@ def features(
     from artbench.training.devices import choose_device
     from artbench.training.features import cached_features
 
-    chosen_device, job = plan.adapted(choose_device(device)), prepare_job(plan)
+    chosen_device, job = choose_device(device), prepare_job(plan)
+    chosen_device = job.adapted(chosen_device)
     with chosen_device.working():
         values, _ = cached_features(job.builder, job.identity, job.data, chosen_device)
     written = FeatureFile(

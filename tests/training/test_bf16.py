@@ -119,6 +119,7 @@ def test_a_model_that_needs_fp32_gets_it_in_every_command(run_tiny, pictures, na
     with pytest.raises(artbench.ArtbenchError, match="--set precision=fp32"):
         run_tiny(model="net.py", regime="probe", set={"precision": "bf16"})
     assert artbench.check_plugin("net.py").ok
+    assert artbench.features(pictures, "net.py", "features.parquet").precision == "fp32"
     assert artbench.audit(pictures, model="net.py").label_check.accuracy > 0.9
     assert artbench.recommend(pictures, models="net.py").tried[0].accuracy > 0.9
     file = artbench.fit(pictures, "net.py", "model.safetensors").path
