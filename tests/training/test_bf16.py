@@ -17,6 +17,7 @@ from artbench.training import devices
 from artbench.training.devices import CPU, choose_device
 from artbench.training.features import Extractor
 from artbench.training.speedups import onednn
+from artbench.training.speedups.attention import unfused_attention
 from collection.labelling.helpers import predicted_rows
 from support import TINY, cli
 from training.test_speedups import NETWORKS, PIXELS, builder_of, timm_encoder
@@ -61,6 +62,16 @@ def test_features_are_near_those_of_fp32_whether_or_not_packing_works(name, pack
     assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
     assert bool(calls) == works
     assert all(types == {torch.bfloat16} for types in calls)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"scale": 0.6}, {"attn_mask": None, "dropout_p": 0.0}, {"is_causal": True}, {"attn_mask": torch.eye(9) > 0}],
+)
+def test_unfused_attention_is_torchs_own(options):
+    inputs = torch.randn(3, 2, 4, 9, 16, generator=torch.Generator().manual_seed(0)).bfloat16()
+    expected = functional.scaled_dot_product_attention(*inputs, **options)
+    torch.testing.assert_close(unfused_attention(*inputs, **options), expected, atol=0.05, rtol=0.02)
 
 
 @pytest.mark.parametrize("regime", ["ots", "ft"])

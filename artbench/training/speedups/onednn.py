@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from artbench.training.devices import CPU, Device, cpu_name
+from artbench.training.speedups.attention import unfused_attention
 
 # Below this many rows, setting oneDNN up costs more than it saves.
 MIN_ROWS = 64
@@ -60,6 +61,8 @@ class OneDnn(TorchFunctionMode):
             self._replacements[functional.conv2d] = self._conv2d
         if linear:
             self._replacements[functional.linear] = self._linear
+        if dtype == torch.bfloat16 and "AMD" in cpu_name():
+            self._replacements[functional.scaled_dot_product_attention] = unfused_attention
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
