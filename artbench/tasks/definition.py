@@ -41,12 +41,27 @@ class DemoSource(Record):
     per_class: Annotated[int, Field(gt=0, le=100_000)]
 
 
-class UsdaSource(Record):
-    kind: Literal["usda"] = "usda"
+class GithubArchive(Record):
+    """A repository at one commit. GitHub's archives are not byte-stable, so what is pinned is the files inside."""
+
     url: str
     download_bytes: int
-    catalogue_sha256: str
     contents_digest: str
+
+
+class UsdaSource(GithubArchive):
+    kind: Literal["usda"] = "usda"
+    catalogue_sha256: str
+    label: Literal["artist", "fruit"] = "artist"
+
+
+class WikiArtSmallSource(GithubArchive):
+    kind: Literal["wikiart_small"] = "wikiart_small"
+    label: Literal["style", "genre", "artist"]
+    group_by: Literal["file_name", "artist"]
+    lists_url: str = ""
+    lists: dict[str, str] = {}
+    """The SHA-256 of each of ArtGAN's lists that give the genres."""
 
 
 class DatasetSource(Record):
@@ -86,7 +101,14 @@ class RijksSource(Record):
 
 
 Source = Annotated[
-    FolderSource | SheetSource | DatasetSource | DemoSource | UsdaSource | WikiArtSource | RijksSource,
+    FolderSource
+    | SheetSource
+    | DatasetSource
+    | DemoSource
+    | UsdaSource
+    | WikiArtSource
+    | WikiArtSmallSource
+    | RijksSource,
     Field(discriminator="kind"),
 ]
 

@@ -14,14 +14,22 @@ from artbench.tasks.definition import WikiArtSource
 from artbench.tasks.repositories import Folder
 from artbench.tasks.samples import Listing, Repository, Sample, Task
 from artbench.tasks.sources.parquet import ParquetImages, class_names_in, open_parquet, read_columns
-from artbench.tasks.sources.wikiart_lists import GENRES, NO_GENRE, Painting, list_downloads, match_files, read_paintings
+from artbench.tasks.sources.wikiart_lists import (
+    GENRES,
+    NO_GENRE,
+    Painting,
+    list_downloads,
+    match_files,
+    own_folder,
+    read_paintings,
+)
 
 SHARD = re.compile(r"(?:.*/)?train-(\d{5})-of-\d{5}[^/]*\.parquet")
 
 
 def list_samples(task: Task) -> Listing:
     source = task.source(WikiArtSource)
-    paintings = read_paintings(source, _own_folder(task), task.definition.licence)
+    paintings = read_paintings(source, own_folder(task), task.definition.licence)
     kind = source.published or "style"
     samples = [
         Sample(
@@ -38,19 +46,12 @@ def list_samples(task: Task) -> Listing:
 
 def download_bytes(task: Task) -> int:
     source = task.source(WikiArtSource)
-    lists = sum(download.missing_bytes for download in list_downloads(source, _own_folder(task))[1])
+    lists = sum(download.missing_bytes for download in list_downloads(source, own_folder(task))[1])
     if task.data:
         return lists
     if repository := task.repository or cached_snapshot(source.repo):
         return lists + repository.missing_bytes(filter(SHARD.fullmatch, repository.names))
     return lists + source.download_bytes
-
-
-def _own_folder(task: Task) -> Path | None:
-    if not task.data:
-        return None
-    path = Path(task.data).expanduser()
-    return path if path.is_dir() else path.parent
 
 
 def _open_images(task: Task, paintings: Sequence[Painting], samples: Sequence[Sample]) -> ImageSet:

@@ -11,7 +11,8 @@ from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.home import downloads_folder
 from artbench.fetch.http import Checksum, Download, download_all
-from artbench.tasks.definition import WikiArtSource
+from artbench.tasks.definition import WikiArtSmallSource, WikiArtSource
+from artbench.tasks.samples import Task
 
 # Corrupt in ArtGAN's archive, and not on the Hub.
 CORRUPT = (
@@ -47,11 +48,19 @@ class Painting(NamedTuple):
         return self.file_name.partition("_")[0]
 
 
-def list_downloads(source: WikiArtSource, near: Path | None) -> tuple[list[Path], list[Download]]:
+def own_folder(task: Task) -> Path | None:
+    """Where the user's own copy of the lists may be."""
+    if not task.data:
+        return None
+    path = Path(task.data).expanduser()
+    return path if path.is_dir() else path.parent
+
+
+def list_downloads(source: WikiArtSource | WikiArtSmallSource, near: Path | None) -> tuple[list[Path], list[Download]]:
     """Each list's file, and the downloads of those that the user's folder does not hold unchanged."""
     files, downloads = [], []
+    folders = [near, *near.glob("*/"), *near.glob("*/WikiArt Dataset")] if near else []
     for name, sha256 in source.lists.items():
-        folders = [near / inner for inner in ("", "wikiart_csv", "WikiArt Dataset")] if near else []
         copies = [folder / path for folder in folders for path in (name, name.rpartition("/")[2])]
         file = next((copy for copy in copies if copy.is_file() and content_digest(copy) == sha256), None)
         if file is None:
@@ -65,7 +74,7 @@ def list_downloads(source: WikiArtSource, near: Path | None) -> tuple[list[Path]
     return files, downloads
 
 
-def read_paintings(source: WikiArtSource, near: Path | None, terms: str) -> list[Painting]:
+def read_paintings(source: WikiArtSource | WikiArtSmallSource, near: Path | None, terms: str) -> list[Painting]:
     """The Hub's rows: every path at its first appearance in the lists."""
     files, downloads = list_downloads(source, near)
     download_all(downloads, terms)
