@@ -216,7 +216,7 @@ def usda(server, tmp_path):
     return task_file(tmp_path / "usda.toml", "usda-artist", source, pins={"classes": {"A": 10, "B": 10}}), pack
 
 
-def test_usda_is_downloaded_once_and_unpacked_inside_its_folder(server, usda, tmp_path):
+def test_usda_is_downloaded_once_and_never_unpacked(server, usda, tmp_path):
     task, pack = usda
     pack({"../../../../../../escaped.jpg": b"x", "images/../../../escaped.jpg": b"x"})
     assert show_task(task).download_bytes == 38_000_000
