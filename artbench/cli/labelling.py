@@ -44,7 +44,7 @@ def fit(
     batch_size: options.BatchSize = None,
     set: options.Settings = None,
     weights: options.WeightsFile = None,
-    examples: Annotated[bool, Option(help="Keep thumbnails of catalogued images, for the contact sheet.")] = True,
+    examples: Annotated[bool, Option(help="Keep thumbnails of catalogued images, for the review page.")] = True,
     overwrite: Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -58,7 +58,7 @@ def predict(
     images: Images,
     out: Annotated[Path, Option(help="The sheet to write: .xlsx or .csv.")],
     target_precision: Annotated[float, Option(help="The share of unmarked rows that should be right.")] = 0.95,
-    show: Annotated[int, Option(help="The most images on the contact sheet; 0 for none.")] = 2000,
+    show: Annotated[int, Option(help="The most objects on the review page; 0 for no page.")] = 5000,
     model: Annotated[str | None, Option(help=CODE_HELP)] = None,
     device: options.Device = None,
     overwrite: Overwrite = False,
@@ -126,9 +126,13 @@ def _show_predicted(predicted: "Predicted") -> None:
     if predicted.failed:
         print_line(f"Images that could not be read: {predicted.failed:,}. The column `error` says why.")
     print_line(f"Sheet: {predicted.sheet}")
-    if predicted.contact_sheet:
-        part = f" (the first {predicted.shown:,} images; see --show)" if predicted.shown < predicted.images else ""
-        print_line(f"Contact sheet: {predicted.contact_sheet[0]}{part}")
+    if predicted.review_page:
+        part = (
+            f" ({predicted.shown:,} of them, the marked ones first; see --show)"
+            if predicted.shown < predicted.images
+            else ""
+        )
+        print_line(f"Review page: {predicted.review_page}{part}")
 
 
 def _limit(rule: "ReviewRule") -> str:

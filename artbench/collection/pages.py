@@ -2,6 +2,9 @@
 
 import base64
 import io
+import math
+from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 import jinja2
@@ -10,9 +13,49 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from artbench.base.files import atomic_file
+from artbench.base.parallel import in_parallel
+from artbench.base.progress import progress
 from artbench.base.text import percent
+from artbench.images.decoding import Pixels, decode
 
 THUMBNAIL_SIDE = 160
+# A page shares this many pixels among its pictures, so that it stays small enough to send and quick to open.
+PAGE_PIXELS = 200_000_000
+SMALLEST_SIDE, LARGEST_SIDE = 112, 800
+
+
+def picture_side(pictures: int) -> int:
+    return max(SMALLEST_SIDE, math.isqrt(PAGE_PIXELS // max(pictures, 1)))
+
+
+def data_url(pixels: Pixels) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "WEBP", quality=60, method=2)
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def whole_picture(content: Path | bytes, side: int) -> str | None:
+    """A data URL of the image, uncropped. A damaged one is shown as far as it goes, and None has no pixels at all."""
+    pixels = decode(content, [min(side, LARGEST_SIDE)], "whole").pixels
+    return data_url(pixels[0]) if pixels else None
+
+
+def embedded_pictures(images: Sequence[tuple[Path | bytes, int]]) -> list[str | None]:
+    """`whole_picture` of each image and side."""
+    pictures = []
+    with progress("Pictures for the page", len(images)) as bar:
+        for picture in in_parallel(lambda image: whole_picture(*image), images):
+            pictures.append(picture)
+            bar.advance()
+    return pictures
+
+
+def has_title(path: Path, start: str) -> bool:
+    """Tells an earlier page from a file of the user's own."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f"<title>{start}".encode() in file.read(1000)
 
 
 def thumbnail(pixels: NDArray[np.uint8]) -> str:
@@ -33,5 +76,5 @@ def write_page(path: Path, template: str, **context: object) -> None:
     )
     environment.filters["percent"] = percent
     with atomic_file(path) as file:
-        for piece in environment.get_template(template).generate(context):
+        for piece in environment.get_template(template).generate(context, today=date.today()):
             file.write(piece.encode(errors="replace"))

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyvips
@@ -18,13 +18,20 @@ from artbench.images.refusals import DAMAGED, UNKNOWN_FORMAT, WIDE_SAMPLES, Refu
 from artbench.protocol.recipes import Framing
 
 Pixels = NDArray[np.uint8]
+# "whole" is for people to look at: the picture keeps its shape, and is never enlarged.
+Frame = Framing | Literal["whole"]
 
 # Streaming turns an image upright only after resizing, which shifts a small one by a pixel or so. One under this many
 # times the wanted size is therefore turned first.
 LARGE = 8
 # An image this many times as long as wide is cut down before it is enlarged, which would otherwise take gigabytes.
 SLIVER = 9
-FRAMING_OPTIONS: dict[Framing, dict[str, str]] = {"crop": {"crop": "centre"}, "pad": {}, "squash": {"size": "force"}}
+FRAMING_OPTIONS: dict[Frame, dict[str, str]] = {
+    "crop": {"crop": "centre"},
+    "pad": {},
+    "squash": {"size": "force"},
+    "whole": {"size": "down"},
+}
 # Near zero once it is normalised, like the corners of a rotated image.
 PADDING_GREY = 128
 SIGNATURE_BYTES = 40
@@ -45,7 +52,7 @@ class Decoded(NamedTuple):
     damage: str | None
 
 
-def decode(content: Path | bytes, sizes: Sequence[int], framing: Framing = "crop") -> Decoded:
+def decode(content: Path | bytes, sizes: Sequence[int], framing: Frame = "crop") -> Decoded:
     """Never raises for a bad file: a damaged one is decoded as far as it goes, and `damage` says what is wrong."""
     try:
         try:
@@ -60,7 +67,7 @@ def decode(content: Path | bytes, sizes: Sequence[int], framing: Framing = "crop
         return Decoded([], "JPEG of more than 8 bits is not supported" if _is_deep_jpeg(content) else DAMAGED)
 
 
-def _square(content: Path | bytes, size: int, framing: Framing, strict: bool) -> Pixels:
+def _square(content: Path | bytes, size: int, framing: Frame, strict: bool) -> Pixels:
     with _opened(content) as (file, source):
         start = file.read(SIGNATURE_BYTES)
         tags = tiff.read_tags(file) if start.startswith(tiff.SIGNATURES) else {}

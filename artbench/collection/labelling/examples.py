@@ -39,7 +39,7 @@ def example_arrays(
         rank_in_class[members] = np.arange(members.sum())
     rows = np.sort(np.argsort(rank_in_class, kind="stable")[:MAX_EXAMPLES]).tolist()
     examples, batches = [], []
-    with progress("Examples for the contact sheet", len(rows)) as bar:
+    with progress("Examples for the review page", len(rows)) as bar:
         for batch in chunks(rows, IMAGES_AT_ONCE):
             pictures = pixels.read([data.digests[row] for row in batch])
             batches.append(features_of(batch, pictures))

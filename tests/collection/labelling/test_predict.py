@@ -1,7 +1,5 @@
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -12,7 +10,6 @@ import pytest
 
 import artbench
 from artbench import ArtbenchError
-from artbench.collection.labelling import contact_sheet, predict
 from artbench.collection.labelling.label_sheet import COLUMNS, Guess, Suggestion, sheet_writer
 from artbench.sheets.writing import from_cell
 from collection.labelling.helpers import accuracy, predicted_rows, read_csv
@@ -75,20 +72,6 @@ def test_cells_stay_text_in_both_formats():
     assert {(cell.data_type, cell.hyperlink) for cell in sheet["B"]} == {("s", None)}
 
 
-def test_the_contact_sheet_is_paged_capped_and_escaped(model_file, pictures, monkeypatch):
-    monkeypatch.setattr(contact_sheet, "IMAGES_PER_PAGE", 20)
-    monkeypatch.setattr(predict, "IMAGES_AT_ONCE", 16)
-    shutil.copy(pictures / "red/7.jpg", pictures / "<b>&.jpg")
-    predicted = artbench.predict(model_file, pictures, "a #1.csv", model=TINY, show=50)
-    pages = [page.read_text() for page in predicted.contact_sheet]
-    assert [page.count("<article") for page in pages] == [20, 20, 10]
-    assert 'href="./a%20%231-page-2.html"' in pages[0]
-    assert "first 50 of 61" in pages[0]
-    names = [re.findall(r'class="quiet">([^<]+\.jpg)<', each) for each in "".join(pages).split("<article")[1:]]
-    assert names[0][:2] == ["&lt;b&gt;&amp;.jpg", "red/7.jpg"]
-    assert all(own == most_similar for own, most_similar, *_ in names[1:])
-
-
 def test_nothing_is_overwritten_unasked_and_inputs_never(model_file, pictures):
     for existing in ("a.csv", "b.html"):
         Path(existing).write_text("corrections")
@@ -127,14 +110,8 @@ def test_the_command_line(model_file, pictures):
 def test_a_killed_command_leaves_nothing_in_the_way(model_file, pictures):
     code = f"""
 import os, artbench
-from artbench.collection.labelling import contact_sheet, predict
-contact_sheet.IMAGES_PER_PAGE = predict.IMAGES_AT_ONCE = 10
-shown = []
-def show(*arguments, show=predict._show):
-    shown.append(show(*arguments))
-    if len(shown) == 4:
-        os.kill(os.getpid(), 9)
-predict._show = show
+from artbench.collection.labelling import review_page
+review_page.write_page = lambda *arguments, **context: os.kill(os.getpid(), 9)
 artbench.predict({str(model_file)!r}, "pictures", "out/a.xlsx", model={TINY!r})"""
     Path("out").mkdir()
     assert subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": "."}).returncode == -9
