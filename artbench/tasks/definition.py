@@ -39,6 +39,8 @@ class DemoSource(Record):
     kind: Literal["demo"] = "demo"
     seed: int
     per_class: Annotated[int, Field(gt=0, le=100_000)]
+    overpainted: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """How strongly another style shows through, at most."""
 
 
 class GithubArchive(Record):

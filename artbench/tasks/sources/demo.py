@@ -67,10 +67,18 @@ STYLES: dict[str, Callable[[ImageDraw.ImageDraw, random.Random], None]] = {
 }
 
 
-def draw(sample_id: str, seed: int) -> bytes:
-    chance = random.Random(f"{seed}:{sample_id}")
+def _painted(style: str, chance: random.Random) -> Image.Image:
     picture = Image.new("RGB", (SIDE, SIDE), chance.choice(PALETTE))
-    STYLES[sample_id.partition("/")[0]](ImageDraw.Draw(picture), chance)
+    STYLES[style](ImageDraw.Draw(picture), chance)
+    return picture
+
+
+def draw(sample_id: str, seed: int, overpainted: float = 0) -> bytes:
+    chance, style = random.Random(f"{seed}:{sample_id}"), sample_id.partition("/")[0]
+    picture = _painted(style, chance)
+    if overpainted:
+        other = _painted(chance.choice(sorted(STYLES.keys() - {style})), chance)
+        picture = Image.blend(picture, other, chance.uniform(overpainted / 2, overpainted))
     file = io.BytesIO()
     picture.filter(ImageFilter.GaussianBlur(chance.uniform(0.3, 2))).save(file, "JPEG", quality=90)
     return file.getvalue()
@@ -78,15 +86,15 @@ def draw(sample_id: str, seed: int) -> bytes:
 
 @dataclass(frozen=True)
 class DrawnImages:
-    seed: int
+    source: DemoSource
     drawing_code: str
     origin: str = "demo"
 
     def stamp(self, sample_id: str) -> str | None:
-        return f"{self.seed}:{self.drawing_code}:{PIL.__version__}"
+        return f"{self.source.seed}:{self.source.overpainted}:{self.drawing_code}:{PIL.__version__}"
 
     def read(self, sample_ids: Iterable[str]) -> Iterator[tuple[str, Path | bytes]]:
-        return ((sample_id, draw(sample_id, self.seed)) for sample_id in sample_ids)
+        return ((sample_id, draw(sample_id, self.source.seed, self.source.overpainted)) for sample_id in sample_ids)
 
 
 def list_samples(task: Task) -> Listing:
@@ -95,4 +103,4 @@ def list_samples(task: Task) -> Listing:
         raise ArtbenchError("The demo draws its own pictures.", "Leave out --data, or give your folder as --task.")
     names = {f"{style}/{number}.jpg": style for style in STYLES for number in range(source.per_class)}
     samples = [Sample(name, style, name) for name, style in names.items()]
-    return Listing(samples, lambda: DrawnImages(source.seed, content_digest(Path(__file__))))
+    return Listing(samples, lambda: DrawnImages(source, content_digest(Path(__file__))))
