@@ -80,7 +80,7 @@ class Board:
 
 def repository_board_folder() -> Path:
     """`leaderboard/` in the checkout that the user stands in, or else in the one that artbench is installed from."""
-    if folder := _find_board_folder():
+    if folder := find_board_folder():
         return folder
     raise ArtbenchError(
         f"There is no leaderboard/{SIGNERS_FILE} here or in a folder above.",
@@ -89,13 +89,13 @@ def repository_board_folder() -> Path:
 
 
 def _default_accepted_file() -> Path:
-    if (folder := _find_board_folder()) and (folder / ACCEPTED_FILE).exists():
+    if (folder := find_board_folder()) and (folder / ACCEPTED_FILE).exists():
         return folder / ACCEPTED_FILE
     [installed] = [file for file in importlib.metadata.files("artbench") or () if file.name == ACCEPTED_FILE]
     return Path(str(installed.locate()))
 
 
-def _find_board_folder() -> Path | None:
+def find_board_folder() -> Path | None:
     roots = [Path.cwd(), *Path.cwd().parents, Path(artbench.__file__).parent.parent]
     return next((root / "leaderboard" for root in roots if (root / "leaderboard" / SIGNERS_FILE).is_file()), None)
 

@@ -1,6 +1,7 @@
 """`artbench sweep`."""
 
 import os
+import shlex
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -19,12 +20,13 @@ from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 if TYPE_CHECKING:
     from artbench.results.schema import Score
     from artbench.sweeps.jobs import Experiment, JobReport, MeanAndSd, OverSeeds, SweepReport
+    from artbench.sweeps.suite import SuiteScore
 
 app = Typer()
 
 LISTS = ("--tasks", "--models", "--regimes", "--optimizers", "--fractions", "--seeds", "--fold", "--gpus")
 SHOWN_LOG_LINES = 30
-STUDY_HELP = "A .toml sweep file, or rijks-transfer, rijks-small-collections or wikiart-optimizers."
+STUDY_HELP = "A .toml sweep file, or laptop, rijks-transfer, rijks-small-collections or wikiart-optimizers."
 Names = Annotated[list[str] | None, Option(help="One or more, named as for `run`.")]
 
 
@@ -108,12 +110,35 @@ def show_comparison(sweep: "SweepReport", out: Path) -> None:
             print_line(f"  {line}", "dim")
         print_line(job.error or "")
         print_line()
-    if any(job.accuracy for job in sweep.jobs):
+    if any(row.accuracy and row.accuracy.sd is not None for row in sweep.over_seeds or sweep.jobs):
         print_line(f"± is the SD over {'seeds' if sweep.over_seeds else 'folds'}.")
     if any(job.published for job in sweep.jobs):
         print_line("The papers' protocols differ from ours: see docs/protocol.md.")
     counts = Counter("done already" if job.done_before and job.path else job.state for job in sweep.jobs)
     print_line(f"Jobs: {', '.join(f'{count:,} {state}' for state, count in sorted(counts.items()))}. Results: {out}")
+    if sweep.suite:
+        _show_suite(sweep.suite, out)
+
+
+def _show_suite(scores: "list[SuiteScore]", out: Path) -> None:
+    print_line()
+    print_line("The laptop suite", "bold")
+    _print_cells([_suite_cells(score) for score in scores])
+    if not any(score.rivals for score in scores):
+        print_line("Run this in a checkout of artbench to see where these would stand on the board.")
+    print_line(f"To submit: {shlex.join(['artbench', 'submit', str(out)])}")
+
+
+def _suite_cells(score: "SuiteScore") -> dict[str, str | None]:
+    ahead = score.rivals[score.place - 2] if score.place and score.place > 1 else None
+    return {
+        "Model": score.model,
+        "Regime": score.regime,
+        "Optimizer": score.optimizer,
+        "Mean": percent(score.accuracy),
+        "On the board": f"{score.place} of {len(score.rivals) + 1}" if score.place else None,
+        "Next above": f"{ahead.model}, {percent(ahead.accuracy)}" if ahead else None,
+    }
 
 
 def _best_first(row: "JobReport | OverSeeds") -> tuple[float, float]:

@@ -18,7 +18,7 @@ from artbench.runner.options import RunOptions
 from artbench.tasks.definition import builtin_tasks
 
 MAX_JOBS = 10_000
-PAPERS = Path(__file__).with_name("papers")
+STUDIES = Path(__file__).with_name("studies")
 SEE_DOCS = "See docs/sweeps.md for the format of a sweep file."
 
 Value = TypeVar("Value")
@@ -97,7 +97,7 @@ class SweepFile(Grid):
 
 
 def ready_made() -> dict[str, Path]:
-    return {file.stem: file for file in sorted(PAPERS.glob("*.toml"))}
+    return {file.stem: file for file in sorted(STUDIES.glob("*.toml"))}
 
 
 def list_jobs(study: PathLike | None, flags: dict[str, Any]) -> list[RunOptions]:
@@ -133,11 +133,15 @@ def _require_known_settings(grids: list[Grid]) -> None:
             raise unknown_name(kind, min(unknown), known, f"The settings are {', '.join(known)}.")
 
 
+def read_study(name: str) -> SweepFile:
+    return read_toml(ready_made()[name], SweepFile, "sweep file", SEE_DOCS)
+
+
 def _read(study: str) -> list[dict[str, Any]]:
-    papers = ready_made()
-    path = papers.get(study, Path(study).expanduser())
+    studies = ready_made()
+    path = studies.get(study, Path(study).expanduser())
     if path.suffix.lower() != ".toml" and not path.is_file():
-        raise unknown_name("sweep", study, papers, f"Give a .toml file, or one of {', '.join(papers)}.")
+        raise unknown_name("sweep", study, studies, f"Give a .toml file, or one of {', '.join(studies)}.")
     file = read_toml(path, SweepFile, "sweep file", SEE_DOCS)
     return [_from_folder(_overridden(file.given, grid.given), path.parent) for grid in file.grid or [Grid()]]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from artbench.base.errors import ArtbenchError, Diverged, explain, wants_tracebacks
 from artbench.base.progress import say
@@ -19,6 +19,9 @@ from artbench.results.schema import Score
 from artbench.results.store import SavedResult
 from artbench.runner.options import RunOptions
 from artbench.runner.workspace import Workspace
+
+if TYPE_CHECKING:
+    from artbench.sweeps.suite import SuiteScore
 
 LOG_LINES = 200
 
@@ -106,6 +109,8 @@ class SweepReport:
     jobs: list[JobReport]
     over_seeds: list[OverSeeds] = field(default_factory=list)
     """One for each experiment, if any has several seeds."""
+    suite: "list[SuiteScore]" = field(default_factory=list)
+    """One for each model and regime that has official results on all tasks of the laptop suite."""
 
     @classmethod
     def of(cls, jobs: "Sequence[SweepJob]") -> "SweepReport":

@@ -11,6 +11,7 @@ from artbench.base.errors import ArtbenchError, Unsuited
 from artbench.base.files import Locations, PathLike
 from artbench.base.progress import say
 from artbench.protocol.settings import GivenSettings
+from artbench.results.store import load_result
 from artbench.runner.options import RunOptions
 from artbench.sweeps import steps
 from artbench.sweeps.grid import list_jobs
@@ -18,6 +19,7 @@ from artbench.sweeps.jobs import Failure, SweepJob, SweepReport
 from artbench.sweeps.live_table import live_table
 from artbench.sweeps.slots import Scheduler, check_devices, open_slots
 from artbench.sweeps.slurm.cluster import Cluster, clear_logs
+from artbench.sweeps.suite import suite_scores
 from artbench.sweeps.tracking import refresh, working_on
 from artbench.sweeps.workers import Worker
 
@@ -85,7 +87,8 @@ def sweep(
                 else:
                     Scheduler(waiting, slots).run()
             clear_logs(out)
-    return SweepReport.of(jobs)
+    results = (load_result(job.report.path) for job in jobs if job.report.path)
+    return replace(SweepReport.of(jobs), suite=suite_scores(results))
 
 
 def _devices(gpus: int | str | Sequence[int | str]) -> list[str | None]:

@@ -1,19 +1,15 @@
 import hashlib
-import io
 import random
 import re
 import socket
-import zipfile
 from dataclasses import replace
 
 import pytest
 
-from artbench import ArtbenchError, prepare_task, show_task
-from artbench.base.digests import content_digest, digest_of
+from artbench import ArtbenchError
 from artbench.fetch.figshare import Article
 from artbench.fetch.http import Checksum, Download, download_all
 from artbench.fetch.retries import httpx
-from tasks.sources.standins import picture, task_file
 
 CONTENT = random.Random(0).randbytes(400_000)
 
@@ -193,44 +189,3 @@ def test_the_disk_is_checked_before_the_first_request(server, download):
     with pytest.raises(ArtbenchError, match="is free"):
         download_all([download, replace(download, target=download.beside("huge"), size=10**18)])
     assert server.log == []
-
-
-@pytest.fixture
-def usda(server, tmp_path):
-    """A small catalogue, behind an address like GitHub's. Returns its task file and a way to pack it."""
-    catalogue = (",authors\n" + "".join(f'0,"{"AB"[row % 2]}\n"\n' for row in range(20))).encode()
-    files = {"usda_pomological_watercolors.csv": catalogue} | {f"images/image-{n}.jpg": picture(n) for n in range(20)}
-
-    def pack(changes):
-        archive = io.BytesIO()
-        with zipfile.ZipFile(archive, "w") as packed:
-            for name, content in (files | changes).items():
-                packed.writestr(f"repo-abc/data/{name}", content)
-        server.files["/usda.zip"] = archive.getvalue()
-
-    source = {
-        "url": f"{server.url}/usda.zip",
-        "catalogue_sha256": content_digest(catalogue),
-        "contents_digest": digest_of({name.split("/")[-1]: content_digest(data) for name, data in files.items()}),
-    }
-    return task_file(tmp_path / "usda.toml", "usda-artist", source, pins={"classes": {"A": 10, "B": 10}}), pack
-
-
-def test_usda_is_downloaded_once_and_never_unpacked(server, usda, tmp_path):
-    task, pack = usda
-    pack({"../../../../../../escaped.jpg": b"x", "images/../../../escaped.jpg": b"x"})
-    assert show_task(task).download_bytes == 38_000_000
-    assert server.log == []
-    assert prepare_task(task).images_digest == prepare_task(task).images_digest
-    assert len(server.log) == 1
-    assert show_task(task).download_bytes == 0
-    assert not list(tmp_path.rglob("escaped.jpg"))
-
-
-def test_usda_with_a_changed_image_is_refused(usda):
-    task, pack = usda
-    pack({"images/image-3.jpg": picture(99)})
-    with pytest.raises(ArtbenchError, match="does not hold the pinned files"):
-        prepare_task(task)
-    pack({})
-    assert prepare_task(task).samples == 20

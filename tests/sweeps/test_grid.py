@@ -23,8 +23,8 @@ def jobs_in(content, name="sweep.toml", **flags):
     return list_jobs(name, flags)
 
 
-def test_the_ready_made_sweeps_are_official_and_cover_each_published_figure_once():
-    planned = {name: artbench.sweep(name, dry_run=True).jobs for name in ready_made()}
+def test_the_papers_sweeps_are_official_and_cover_each_published_figure_once():
+    planned = {name: artbench.sweep(name, dry_run=True).jobs for name in ready_made().keys() - {"laptop"}}
     counts = {name: len(jobs) for name, jobs in planned.items()}
     assert counts == {"rijks-small-collections": 80, "rijks-transfer": 48, "wikiart-optimizers": 7}
     jobs = [job for jobs in planned.values() for job in jobs]

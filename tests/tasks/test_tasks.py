@@ -25,6 +25,10 @@ SIZES = {
     "rijks-artist-merged": (6530, 26, "80/10/10"),
     "rijks-type-15": (7926, 15, "80/10/10"),
     "usda-artist": (2000, 8, "70/10/20"),
+    "usda-fruit": (1798, 14, "70/10/20"),
+    "wikiart-small-style": (3300, 11, "70/10/20"),
+    "wikiart-small-genre": (2000, 8, "70/10/20"),
+    "wikiart-small-artist": (2000, 20, "70/10/20"),
 }
 
 
