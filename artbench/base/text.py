@@ -1,6 +1,7 @@
 """Users' text, kept as text in terminals and paths; and figures, worded for people."""
 
 import re
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -15,8 +16,15 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9_.]+", "-", text.lower())[:48].strip("-.") or "x"
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}"
+def points(share: float, decimals: int = 1, *, signed: bool = False) -> str:
+    """A share in percentage points. A half rounds away from zero, as it does on paper."""
+    # Cut short first, since equal counts of hits can differ in the last bits of their mean.
+    with localcontext(rounding=ROUND_HALF_UP):
+        return format(Decimal(f"{100 * share:.9f}"), f"{'+' if signed else ''}z.{decimals}f")
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return f"{points(share, decimals)}%"
 
 
 def byte_size(size: float) -> str:

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 import artbench
 from artbench.base.errors import ArtbenchError
-from artbench.base.text import percent
+from artbench.base.text import percent, points
 from artbench.cli import options
 from artbench.cli.options import AsJson
 from artbench.cli.output import forward, print_line, print_table, report
@@ -126,8 +126,8 @@ def build(
 
 
 def _points(gap: "Comparison | ClassDifference") -> tuple[str, str]:
-    ends = " to ".join(f"{100 * end:+.1f}" for end in gap.interval) if gap.interval else f"none: {gap.no_interval}"
-    return f"{100 * gap.difference:+.1f}", ends
+    ends = " to ".join(points(end, signed=True) for end in gap.interval) if gap.interval else f"none: {gap.no_interval}"
+    return points(gap.difference, signed=True), ends
 
 
 def _show_comparison(comparison: "Comparison") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option, Typer
 
 import artbench
-from artbench.base.text import byte_size, duration, percent
+from artbench.base.text import byte_size, duration, percent, points
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
 from artbench.cli.parsing import Command
@@ -69,7 +69,7 @@ def show_result(result: "SavedResult") -> None:
     rows: list[list[str | None]] = []
     for name, title in SCORE_NAMES.items():
         score = getattr(metrics, name)
-        spread = "" if score.sd is None else f" ± {100 * score.sd:.1f}"
+        spread = "" if score.sd is None else f" ± {points(score.sd)}"
         interval = " to ".join(map(percent, score.interval)) if score.interval else f"none: {score.no_interval}"
         rows.append([title, percent(score.mean) + spread, interval])
     rows.append(["Majority class", percent(result.metrics.majority_accuracy), ""])

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, Typer
 
 import artbench
 from artbench.base.errors import CheckFailed
-from artbench.base.text import percent
+from artbench.base.text import percent, points
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
 from artbench.cli.parsing import Command
@@ -185,7 +185,7 @@ def _score(score: "Score | MeanAndSd | None") -> str | None:
 
 
 def _figure(mean: float | None, sd: float | None) -> str | None:
-    return None if mean is None else percent(mean) + ("" if sd is None else f" ± {100 * sd:.1f}")
+    return None if mean is None else percent(mean) + ("" if sd is None else f" ± {points(sd)}")
 
 
 def _print_cells(rows: list[dict[str, str | None]]) -> None:

@@ -1,9 +1,10 @@
 """Paired comparisons on the same test images: `compare`, the board's ties and `recommend` all come from here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,19 +64,34 @@ def tied_with_leader(predictions: Sequence[Predictions]) -> list[bool]:
     return [not paired_difference(leader, other, pairs).decisive for other in predictions]
 
 
+def later_differences(models: Sequence[Sequence[Predictions]], comparisons: int = 1) -> Iterator[list[Difference]]:
+    """For each model, its `paired_difference` from each one after it. A model's runs, such as seeds, are averaged."""
+    first = models[0][0]
+    _, numbered = np.unique(first.groups, return_inverse=True)
+    weights = first.fold_weights()
+    w = np.bincount(numbered, weights)
+    # Each model is summed over groups once, against the first, and not again for every pair.
+    behind = [np.bincount(numbered, np.mean([_gains(first, run) for run in runs], axis=0) * weights) for runs in models]
+    for place, ours in enumerate(behind):
+        yield [_test(theirs - ours, w, len(weights), comparisons) for theirs in behind[place + 1 :]]
+
+
 def _difference(
     gains: NDArray[np.int64], weights: NDArray[np.float64], groups: NDArray[np.int64], comparisons: int
 ) -> Difference:
+    _, numbered = np.unique(groups, return_inverse=True)
+    return _test(np.bincount(numbered, gains * weights), np.bincount(numbered, weights), len(gains), comparisons)
+
+
+def _test(s: NDArray[Any], w: NDArray[Any], images: int, comparisons: int) -> Difference:
     """McNemar's test with groups as its units, inverted: the interval holds each d that it would not reject.
 
     With s the gain and w the weight of a group, those are the d with (Σs − d)² ≤ z² Σ(s − dw)². Unlike a bootstrap,
     this stays cautious when a few large groups carry the difference, and reaches the far tails that large tables need.
     """
-    _, numbered = np.unique(groups, return_inverse=True)
-    s, w = np.bincount(numbered, gains * weights), np.bincount(numbered, weights)
     mean, squares = float(s.sum()), float(s @ s)
     # Half an image more on each side, without which whole counts push the error rate a little over its level.
-    continuity = 0.5 / len(gains)
+    continuity = 0.5 / images
     strict = -NormalDist().inv_cdf(ERROR_RATE / 2 / comparisons)
     decisive = abs(mean) - continuity > strict * math.sqrt(squares) and round(abs(mean), 9) >= MARGIN
     # Counted so that a few outsize groups weigh as few. This also keeps `a` above zero.

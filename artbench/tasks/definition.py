@@ -139,6 +139,8 @@ class TaskDefinition(Record):
     name: Annotated[str, Field(min_length=1)]
     description: str = ""
     licence: str = ""
+    show_images: bool = False
+    """Whether its terms let a public page show its images."""
     citation: str = ""
     caveats: tuple[str, ...] = ()
     synthetic: bool = False

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from artbench.base.errors import Diverged
 from artbench.base.progress import Bar, progress, say
+from artbench.base.text import percent
 from artbench.plugins.blame import blamed_on_spec
 from artbench.protocol.recipes import TrainingRecipe
 from artbench.training.checkpoints import Checkpoint
@@ -229,7 +230,8 @@ class Training:
         """The bar ends where training would stop if it improved no further."""
         recipe, history = self.recipe, self.history
         last_epoch = min(recipe.max_epochs, history.best_epoch + (recipe.patience or recipe.max_epochs))
-        detail = f"epoch {history.epochs}, validation {history.validation_accuracy[-1]:.1%}" if history.epochs else None
+        accuracies = history.validation_accuracy
+        detail = f"epoch {history.epochs}, validation {percent(accuracies[-1])}" if history.epochs else None
         bar.update(history.epochs * steps_per_epoch + self.steps_into_epoch, last_epoch * steps_per_epoch, detail)
 
     def _count_time(self) -> None:
