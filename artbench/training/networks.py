@@ -15,10 +15,13 @@ from artbench.base.progress import say
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
 from artbench.plugins.registry import builtin_specs
-from artbench.training.devices import CPU, Device
+from artbench.training.devices import CPU, HALF_TYPES, Device
 from artbench.training.speedups.attention import fuse_attention
 from artbench.training.speedups.compiling import FixedShapeCompiler
-from artbench.training.speedups.onednn import fast_kernels
+from artbench.training.speedups.frozen import FrozenKernels
+from artbench.training.speedups.onednn import fast_kernels, has_onednn
+
+TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 0.05}
 
 
 @dataclass(frozen=True)
@@ -105,13 +108,24 @@ class PlacedEncoder(nn.Module):
         self._kernels = fast_kernels(device)
         self._compiled = FixedShapeCompiler() if device.compiles else None
         self._use_layout(torch.contiguous_format if device.target.type == "mps" else torch.channels_last)
+        samples = builder.sample_inputs().to(device.target)
         try:
             with torch.no_grad():
-                self._features(builder.sample_inputs().to(device.target))
+                plain = self._features(samples)
         except Exception:  # as from `.view` on a feature map; any other fault shows again in `forward`
             self._use_layout(torch.contiguous_format)
-        # Only now, with the weights in their final layout, may they be packed.
-        self._kernels = fast_kernels(device, frozen)
+        else:
+            if frozen and has_onednn(device):
+                self._try_frozen_kernels(samples, plain)
+
+    def _try_frozen_kernels(self, samples: Tensor, plain: Tensor) -> None:
+        """They stay only if this network, on this processor and this torch, gives the plain features with them."""
+        dtype, plain_kernels = HALF_TYPES.get(self._device.precision, torch.float32), self._kernels
+        self._kernels, agrees = FrozenKernels(dtype), False
+        with suppress(Exception), torch.no_grad():
+            agrees = bool((self._features(samples) - plain).norm() <= TOLERANCES[dtype] * plain.norm())
+        # A new one, without the weights that were packed for the samples' shape.
+        self._kernels = FrozenKernels(dtype) if agrees else plain_kernels
 
     def _use_layout(self, layout: torch.memory_format) -> None:
         self._layout = layout

@@ -1,7 +1,9 @@
-"""bf16 on a CPU. Where the processor lacks it, torch emulates it, and oneDNN's two kernels are stood in for."""
+"""bf16 on a CPU. Within the tests' own process torch emulates it."""
 
 import json
 import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,13 +18,18 @@ from artbench.runner.plan import make_plan
 from artbench.training import devices
 from artbench.training.devices import CPU, choose_device
 from artbench.training.features import Extractor
-from artbench.training.speedups import onednn
 from artbench.training.speedups.attention import unfused_attention
+from artbench.training.speedups.frozen import FrozenKernels
 from collection.labelling.helpers import predicted_rows
 from support import TINY, cli
 from training.test_speedups import NETWORKS, PIXELS, builder_of, timm_encoder
 
 BF16 = replace(CPU, precision="bf16")
+needs_bf16 = pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="This processor has no bf16")
+
+
+def with_bf16():
+    return {name: value for name, value in os.environ.items() if name != "ONEDNN_MAX_CPU_ISA"}
 
 
 @pytest.fixture
@@ -30,38 +37,28 @@ def native(monkeypatch):
     monkeypatch.setattr(devices, "has_native_bf16", lambda: True)
 
 
-@pytest.fixture(params=["sound", "wrong", "missing"])
-def packed_calls(request, monkeypatch):
-    calls, real_pack, real_convolve = [], onednn._pack, onednn._convolve_packed
-
-    def convolve(images, kernel, bias, geometry):
-        if images.dtype == torch.float32:
-            return real_convolve(images, kernel, bias, geometry)
-        if request.param == "missing":
-            raise RuntimeError("bf16 path needs the cpu support")
-        calls.append({images.dtype, kernel.dtype, (images if bias is None else bias).dtype})
-        padding, stride, *rest = geometry
-        return functional.conv2d(images, kernel, None if request.param == "wrong" else bias, stride, padding, *rest)
-
-    monkeypatch.setattr(onednn, "_convolve_packed", convolve)
-    monkeypatch.setattr(
-        onednn, "_pack", lambda kernel, *rest: kernel if kernel.dtype.itemsize == 2 else real_pack(kernel, *rest)
-    )
-    onednn._packs_bf16.cache_clear()
-    assert onednn._packs_bf16() == (request.param == "sound")
-    calls.clear()
-    yield calls, request.param == "sound"
-    onednn._packs_bf16.cache_clear()
-
-
 @pytest.mark.parametrize("name", NETWORKS)
-def test_features_are_near_those_of_fp32_whether_or_not_packing_works(name, packed_calls):
-    builder, (calls, works) = builder_of(timm_encoder(name)), packed_calls
+def test_features_are_near_those_of_fp32_where_the_packed_kernels_are_missing(name):
+    builder = builder_of(timm_encoder(name))
     exact, rounded = (Extractor.with_layers(builder, device)(PIXELS[:8]) for device in (CPU, BF16))
     assert rounded.dtype == np.float32
     assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
-    assert bool(calls) == works
-    assert all(types == {torch.bfloat16} for types in calls)
+
+
+def errors_of_packed_kernels():
+    """Printed by a process that may use the processor's bf16."""
+    for name in NETWORKS:
+        builder = builder_of(timm_encoder(name))
+        exact, rounded = (Extractor.with_layers(builder, device) for device in (CPU, BF16))
+        assert isinstance(rounded._encoder._kernels, FrozenKernels)
+        print(np.linalg.norm(rounded(PIXELS) - exact(PIXELS)) / np.linalg.norm(exact(PIXELS)))
+
+
+@needs_bf16
+def test_the_processors_own_packed_kernels_give_features_near_those_of_fp32():
+    code = "from training.test_bf16 import errors_of_packed_kernels as errors; errors()"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=with_bf16(), cwd=Path(__file__).parents[1])
+    assert [0 < float(error) < 0.03 for error in printed.split()] == [True] * len(NETWORKS)
 
 
 @pytest.mark.parametrize(
@@ -107,12 +104,11 @@ def test_a_model_that_was_fitted_in_fp32_on_purpose_predicts_in_it(pictures, mon
     assert predicted_rows(file, pictures) == exact
 
 
-@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="This processor has no bf16")
+@needs_bf16
 @pytest.mark.parametrize("options", [["multilayer"], ["ft", "--lr", 0.03, "--max-epochs", 3, "--fold", 0]])
 def test_the_processors_own_bf16_learns(pictures, options):
-    environment = {name: value for name, value in os.environ.items() if name != "ONEDNN_MAX_CPU_ISA"}
     done = cli(
-        "run", "--task", pictures, "--model", TINY, "--device", "cpu", "--json", "--regime", *options, env=environment
+        "run", "--task", pictures, "--model", TINY, "--device", "cpu", "--json", "--regime", *options, env=with_bf16()
     )
     result = json.loads(done.stdout)
     assert result["precision"] == "bf16"

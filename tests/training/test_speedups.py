@@ -1,6 +1,7 @@
 """The tuned path gives what plain PyTorch gives, within rounding."""
 
 import copy
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,8 @@ from artbench.training.inputs import Normaliser
 from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder, classifier
 from artbench.training.speedups.batch_norm import fold_batch_norms
-from artbench.training.speedups.onednn import OneDnn
+from artbench.training.speedups.frozen import FrozenKernels
+from artbench.training.speedups.onednn import OneDnnLinear, mkl_is_slow
 from support import TINY
 
 SIZE = 64
@@ -103,7 +105,7 @@ def test_training_losses_are_the_plain_ones(name, device):
 @pytest.mark.parametrize("shape", [(3, 48), (100, 48), (4, 50, 48), (2, 7, 7, 48)])
 def test_a_linear_layer_as_a_convolution_has_the_same_values_and_gradients(shape):
     layer, inputs = nn.Linear(48, 20), torch.randn(shape, requires_grad=True)
-    with OneDnn(torch.float32, frozen=False, linear=True):
+    with OneDnnLinear():
         ours = layer(inputs)
     plain, wanted = layer(inputs), [inputs, *layer.parameters()]
     torch.testing.assert_close(ours, plain)
@@ -132,5 +134,40 @@ class Awkward(nn.Module):
 
 def test_a_network_that_allows_neither_folding_nor_channels_last_still_runs():
     encoder = Awkward().eval()
+    features = Extractor(builder_of(encoder), CPU)(PIXELS)
+    np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [*NETWORKS, "resnet26"])
+def test_frozen_kernels_fuse_activations_and_shortcuts_and_change_nothing(name):
+    encoder = timm_encoder(name) if name in NETWORKS else timm.create_model(name, num_classes=0, zero_init_last=False)
+    encoder = fold_batch_norms(encoder.eval(), PLAIN_IMAGES[:2]).to(memory_format=torch.channels_last)
+    images = PLAIN_IMAGES[:8].contiguous(memory_format=torch.channels_last)
+
+    def passed(kernels):
+        with torch.no_grad(), torch.profiler.profile() as profile, kernels:
+            features = encoder(images)
+        separate = ("aten::relu_", "aten::silu_", "aten::gelu", "aten::add_")
+        return features, sum(event.name in separate for event in profile.events())
+
+    (plain, before), (fused, after) = passed(nullcontext()), passed(FrozenKernels(torch.float32))
+    torch.testing.assert_close(fused, plain, atol=1e-4 * plain.abs().max(), rtol=0)
+    assert after < before or not mkl_is_slow()
+
+
+class BeforeAndAfter(nn.Module):
+    """Uses its convolution's output both before and after the activation."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(3, 4, 16, stride=16)
+
+    def forward(self, images):
+        maps = self.convolution(images)
+        return (functional.relu(maps) + maps).mean((2, 3))
+
+
+def test_a_network_that_cannot_be_fused_gives_its_own_features():
+    encoder = BeforeAndAfter().eval()
     features = Extractor(builder_of(encoder), CPU)(PIXELS)
     np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)

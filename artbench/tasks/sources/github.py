@@ -44,7 +44,8 @@ def _wanted_files(members: Members, wanted: str) -> RenamedImages:
     roots: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for match in filter(None, map(pattern.fullmatch, members.files)):
         roots[match["root"]][match["name"]] = match[0]
-    return RenamedImages(members, _Paths(max(roots.values(), key=len, default={})))
+    paths: dict[str, str] = max(roots.values(), key=len, default={})
+    return RenamedImages(members, _Paths(paths))
 
 
 def _archive_path(source: GithubArchive) -> Path:
