@@ -9,7 +9,7 @@ import numpy as np
 
 from artbench.board.site.charts import Axis, Plot, Series, extent, linear_axis, log_axis, share_axis
 from artbench.board.site.rows import ReportedRow, ResultRow, Row
-from artbench.board.site.tables import TaskBoard, Track, first_runs, grouped
+from artbench.board.site.tables import TaskBoard, Track, grouped
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 from artbench.results.published import published_recall
 from artbench.results.schema import Result
@@ -50,7 +50,7 @@ class Figure:
 
 
 def track_figures(board: TaskBoard, track: Track[ResultRow]) -> list[Figure]:
-    everything, rows = first_runs(track.rows), first_runs(track.tables[0].rows)
+    everything, rows = track.rows, track.tables[0].rows
     shown, styles = rows[:COLOURS], _styles(everything)
     cut = f" Only the first {COLOURS} rows are drawn." if any(row.setup not in styles for row in everything) else ""
     curves = [(row.label, styles[row.setup], row.result) for row in shown]

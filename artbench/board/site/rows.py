@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from artbench.base.digests import content_digest
 from artbench.base.text import slug
+from artbench.board.configurations import components_of, configuration_of
 from artbench.board.verification import Checked
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.protocol.settings import describe_changes
@@ -88,10 +89,13 @@ AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
-    """Oldest first, with copies of one result counted once."""
-    most_reproduced_last = sorted(passed, key=lambda checked: (len(checked.reproduced_by), checked.reproduced_by))
-    entries = {entry.name: entry for entry in map(_entry, most_reproduced_last)}
-    return sorted(entries.values(), key=lambda entry: (entry.result.created, entry.name))
+    """One for each configuration, by name. Of repeated runs, the most reproduced, and then never the luckiest."""
+    preferred_last = sorted(
+        map(_entry, passed),
+        key=lambda entry: (len(entry.checked.reproduced_by), -entry.accuracy, entry.name, entry.checked.reproduced_by),
+    )
+    entries = {(entry.checked.standing, configuration_of(entry.result)): entry for entry in preferred_last}
+    return sorted(entries.values(), key=lambda entry: entry.name)
 
 
 def reasons_for_no_interval(rows: Iterable[ResultRow]) -> list[str]:
@@ -119,7 +123,7 @@ def _entry(checked: Checked) -> ResultRow:
         accuracy=accuracy.mean,
         spread=accuracy.interval,
         standard_error=(accuracy.sd or 0) / len(accuracy.folds) ** 0.5,
-        setup=_setup(result),
+        setup=(components_of(result), result.seed, result.shots, result.recipe),
         label=_label(result),
     )
 
@@ -140,14 +144,6 @@ def reported_row(published: Published) -> ReportedRow:
         label=published.model
         + ("" if published.optimizer in (None, DEFAULT_OPTIMIZER) else f" · {published.optimizer}"),
     )
-
-
-def _setup(result: Result) -> Hashable:
-    """A package's name says whose code it is. Anyone's file may be `./mynet.py`, so files go by their content."""
-    model, optimizer = result.model_details, result.optimizer_details
-    code = [part.provider.package or part.provider.source_digest for part in (model, optimizer) if part]
-    network = result.model, model.parameters, model.weights and model.weights.digest
-    return *network, result.optimizer, *code, result.seed, result.shots, result.recipe
 
 
 def _label(result: Result) -> str:

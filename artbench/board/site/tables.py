@@ -204,13 +204,6 @@ def _reported_tracks(reported: Sequence[ReportedRow]) -> list[Track[ReportedRow]
     ]
 
 
-def first_runs(rows: Iterable[ResultRow]) -> list[ResultRow]:
-    """Of repeated runs, the oldest and not the luckiest. The order is kept."""
-    repeats = grouped(given := list(rows), lambda row: (row.setup, row.fraction)).values()
-    oldest = {min(runs, key=lambda row: (row.result.created, row.name)) for runs in repeats}
-    return [row for row in given if row in oldest]
-
-
 class CrossRow(NamedTuple):
     first: ResultRow
     cells: list[ResultRow | None]
@@ -240,7 +233,7 @@ def _cross_table(columns: Sequence[tuple[TaskBoard, Track[ResultRow]]]) -> Cross
     # A task with two accepted copies of its images still counts once, by the copy that has most rows.
     copies = grouped(columns, lambda column: column[0].name).values()
     columns = [max(each, key=lambda column: len(column[1].tables[0].rows)) for each in copies]
-    by_setup = [{row.setup: row for row in first_runs(track.tables[0].rows)} for _, track in columns]
+    by_setup = [{row.setup: row for row in track.tables[0].rows} for _, track in columns]
     rows = []
     for setup in dict.fromkeys(setup for column in by_setup for setup in column):
         cells = [column.get(setup) for column in by_setup]

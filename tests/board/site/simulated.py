@@ -91,7 +91,7 @@ class SimulatedTask:
             "fraction": fraction,
             "seed": facts.get("seed", 0),
             "command": f"artbench run --task simulated --model simulated --regime {regime}",
-            "created": facts.get("created", "2026-01-01T00:00:00+00:00"),
+            "created": facts.get("created", "2027-01-02T00:00:00+00:00"),
             "metrics": score(predictions, protocol),
             "recipe": recipe,
             "data": {
@@ -139,6 +139,7 @@ class SimulatedTask:
         epochs = int(chance.integers(60, 190)) if recipe.patience else recipe.max_epochs
         learned = (1 - np.exp(-np.arange(1, epochs + 1) / 20)) * accuracy * chance.uniform(0.94, 1)
         tried = recipe.probe_strengths or [recipe.lr * factor for factor in recipe.lr_factors]
+        accuracy = round(accuracy * validation) / validation  # the verifier wants a whole number of images
         return {
             "fold": fold,
             "train_images": train,

@@ -55,10 +55,10 @@ def test_other_image_files_get_another_table_and_equal_scores_share_a_rank(task)
     assert sorted(ranks) == [[1], [1, 1, 3]]
 
 
-def test_the_mean_across_tasks_is_of_complete_rows_and_first_runs(task):
+def test_the_mean_across_tasks_is_of_complete_rows_and_never_the_luckiest_run(task):
     with SimulatedTask("objects", ["cup", "jug", "vase", "bowl"]).built_in() as objects:
         task.write(RESULTS, "sim/both", 0.6)
-        task.write(RESULTS, "sim/both", 0.65, created="2026-06-01T00:00:00+00:00")
+        task.write(RESULTS, "sim/both", 0.65, created="2027-01-01T00:00:00+00:00")
         objects.write(RESULTS, "sim/both", 0.7)
         task.write(RESULTS, "sim/one", 0.9)
         objects.write(RESULTS, "sim/one", 0.9, seed=1)
