@@ -34,15 +34,13 @@ class Convolution:
     linear_input: Tensor | None = None
     shortcut: Tensor | None = None
 
-    def takes_shortcut(self, other: object) -> bool:
+    def takes_shortcut(self, other: Any) -> bool:
         """Only a 1×1 convolution of stride 1, as at the end of a bottleneck, whose output's shape is plain to see."""
         batch, _, *sides = self.images.shape
         outputs, _, *kernel = self.packed_weight.shape
         is_pointwise = kernel == [1, 1] and tuple(self.geometry[:2]) == POINTWISE[:2] and self.linear_input is None
-        fits = (
-            isinstance(other, Tensor) and other.shape == (batch, outputs, *sides) and other.dtype == self.images.dtype
-        )
-        return is_pointwise and fits and self.shortcut is None
+        is_alike = isinstance(other, Tensor) and other.dtype == self.images.dtype
+        return is_pointwise and is_alike and other.shape == (batch, outputs, *sides) and self.shortcut is None
 
     def run(self, activation: str = "none", approximate: str = "none") -> Tensor:
         operands = self.packed_weight, self.bias, *self.geometry
@@ -53,6 +51,10 @@ class Convolution:
         else:
             maps = convolve.binary(self.images, self.shortcut, *operands, "add", None, activation, [], algorithm)
         return maps if self.linear_input is None else as_rows(maps, self.linear_input)
+
+    def filled(self, output: Tensor) -> Tensor:
+        self.placeholder.data = output
+        return self.placeholder
 
 
 class FrozenKernels(TorchFunctionMode):
@@ -86,7 +88,7 @@ class FrozenKernels(TorchFunctionMode):
             if func in ACTIVATIONS and (waiting.shortcut is None or func is functional.relu):
                 self._waiting = None
                 output = waiting.run(ACTIVATIONS[func], kwargs.get("approximate", "none"))
-                return waiting.placeholder.set_(output) if kwargs.get("inplace") else output
+                return waiting.filled(output) if kwargs.get("inplace") else output
         self._fill()
         if func in self._layers and (convolution := self._layers[func](*args, **kwargs)):
             self._waiting = convolution
@@ -98,7 +100,7 @@ class FrozenKernels(TorchFunctionMode):
     def _fill(self) -> None:
         if waiting := self._waiting:
             self._waiting = None
-            waiting.placeholder.set_(waiting.run())
+            waiting.filled(waiting.run())
 
     def _takes(self, inputs: Tensor, weight: Tensor) -> bool:
         """A part of a network that turns autocast off keeps its precision."""
