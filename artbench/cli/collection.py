@@ -37,20 +37,41 @@ MORE_LABELS = {
 def import_collection(
     images: Annotated[Path, Argument(help="The folder of photographs. Subfolders are searched too.")],
     sheet: Annotated[Path, Argument(help="The catalogue export: CSV, .xlsx, .xls or .ods.")],
-    file_column: Annotated[str, Option(help="The column that names each photograph.")],
     label_column: Annotated[str, Option(help="The column that a model should learn, such as the artist.")],
     out: Annotated[Path, Option(help="The task file to write, such as collection.toml.")],
-    group_column: Annotated[str | None, Option(help="The column that photographs of one object share.")] = None,
+    file_column: Annotated[str | None, Option(help="The column of file names or web addresses.")] = None,
+    id_column: Annotated[
+        str | None, Option(help="The column of object numbers. Without --file-column, it finds the photographs.")
+    ] = None,
+    group_column: Annotated[str | None, Option(help="Another name for --id-column.")] = None,
     split_column: Annotated[
         str | None, Option(help="The column that says train, val or test. By default `split`.")
+    ] = None,
+    source_column: Annotated[
+        str | None, Option(help="The column that says catalogue, reviewer or model. By default `label_source`.")
     ] = None,
     several_values: Annotated[
         str, Option(help="For a cell with several labels: skip the row, take the first, or keep them as one label.")
     ] = "skip",
     separator: Annotated[str | None, Option(help="The sign between the labels in one cell, if not evident.")] = None,
+    level: Annotated[int | None, Option(help="Cut hierarchical terms after this level. 1 is the broadest.")] = None,
+    level_separator: Annotated[str | None, Option(help="The sign between a term's levels, if not evident.")] = None,
+    skip_terms: Annotated[
+        list[str] | None, Option("--skip-term", help="A term not to learn, such as unknown. May be repeated.")
+    ] = None,
     rare_classes: Annotated[str, Option(help="For classes under five objects: skip them, or pool them.")] = "skip",
+    reviewed: Annotated[
+        list[Path] | None, Option(help="The decisions from the review page, to merge. May be repeated.")
+    ] = None,
+    suggestions: Annotated[
+        list[Path] | None, Option(help="A sheet from `predict` that was loaded into the catalogue. May be repeated.")
+    ] = None,
+    find_suggestions: Annotated[
+        bool, Option(help="Look for such sheets beside the catalogue, the task and the photographs.")
+    ] = True,
     worksheet: Annotated[str | None, Option(help="Which worksheet, if several have the columns.")] = None,
     encoding: Annotated[str | None, Option(help="For a CSV file in neither Unicode nor cp1252, as cp1250.")] = None,
+    overwrite: Annotated[bool, Option(help="Replace an earlier import. Reviewers' decisions are kept.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a folder of photographs and a catalogue export into a task."""
@@ -120,6 +141,9 @@ def show_imported(imported: "Imported") -> None:
     print_line()
     for note in [*imported.notes, *(OTHER_CHOICES[reason] for reason in imported.left_out if reason in OTHER_CHOICES)]:
         print_line(note)
+    if imported.decisions:
+        reviewed = imported.label_sources.get("reviewer", 0)
+        print_line(f"Reviewers labelled {reviewed:,} images. Their decisions are kept in {imported.decisions}")
     print_line(f"Task: {imported.task}, with its labels in {imported.labels}")
     _show_next("audit", str(imported.task))
 

@@ -2,18 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.images.finding import IMAGE_SUFFIXES
+from artbench.images.finding import IMAGE_SUFFIXES, has_image_suffix
 from artbench.sheets.spelling import tidy
 from artbench.sheets.workbooks import Date, Number
 
 _NUMERAL = re.compile(r"[0-9]+([.,][0-9]+)?")
 # As pandas writes a whole number in a column with gaps, and a spreadsheet with decimals shown. 1.000 may be a thousand.
 _WHOLE_WITH_DECIMALS = re.compile(r"[0-9]+[.,]00?")
+_URL = re.compile(r"(?:(?:https?|ftp|file)://|www\.)[^/]*(?P<path>[^?#]*)\??(?P<query>[^#]*)", re.IGNORECASE)
+_IIIF_REQUEST = re.compile(r"/[^/]+/[^/]+/!?[0-9.]+/(default|native|color|gray)\.\w+$")
 
 
 class Match(NamedTuple):
@@ -28,7 +31,8 @@ def match_names(names: Sequence[str], files: Collection[str]) -> list[Match]:
     """For each name, the files that it fits best. `files` are relative paths, as `find_images` gives them."""
     index = _FileIndex(files)
     matches = [index.find(name) for name in names]
-    _require_numbers_intact(names, matches, index)
+    found = [match.files for match in matches]
+    require_numbers_intact(names, found, lambda name: set(map(_stem, index.with_value_of(name))))
     named_outright = {match.files[0] for match in matches if len(match.files) == 1 and not match.loose}
     return [
         Match([], hint=f"{match.files[0]} comes close, but another row names it exactly")
@@ -36,6 +40,10 @@ def match_names(names: Sequence[str], files: Collection[str]) -> list[Match]:
         else match
         for match in matches
     ]
+
+
+def is_url(name: str) -> bool:
+    return bool(_URL.match(name.strip()))
 
 
 def _parts(name: str) -> list[str]:
@@ -48,18 +56,18 @@ def _folded(name: str) -> str:
     return "/".join(_parts(name.casefold()))
 
 
-def _without_extension(path: str) -> str:
+def without_extension(path: str) -> str:
     """Only an image's extension counts as one: object numbers have dots too."""
     stem, dot, suffix = path.rpartition(".")
     return stem.rstrip() if dot and f".{suffix.lower()}" in IMAGE_SUFFIXES else path
 
 
-def _value(name: str) -> Decimal | None:
+def numeric_value(name: str) -> Decimal | None:
     return Decimal(name.replace(",", ".")) if _NUMERAL.fullmatch(name) else None
 
 
 def _stem(file: str) -> str:
-    return _without_extension(file.rpartition("/")[2])
+    return without_extension(file.rpartition("/")[2])
 
 
 class _FileIndex:
@@ -74,26 +82,41 @@ class _FileIndex:
             for start in range(len(parts)):
                 ending = "/".join(parts[start:])
                 self._by_name[ending].append(file)
-                self._by_stem[_without_extension(ending)].append(file)
-            if (value := _value(_stem(file))) is not None:
+                self._by_stem[without_extension(ending)].append(file)
+            if (value := numeric_value(_stem(file))) is not None:
                 self._by_value[value].append(file)
 
     def with_value_of(self, name: str) -> list[str]:
-        value = _value(name)
+        value = numeric_value(name)
         return [] if value is None else self._by_value.get(value, [])
 
     def find(self, name: str) -> Match:
         if name in self._files:
             return Match([name])
+        if url := _URL.match(name.strip()):
+            return self._find_url(url["path"], url["query"])
+        match = self._find_path(name)
+        if not match.files and "%" in name and (decoded := self._find_path(unquote(name))).files:
+            return decoded._replace(loose=True)
+        return match
+
+    def _find_url(self, path: str, query: str) -> Match:
+        """A download may have kept the %20 in its name."""
+        in_query = [f"/{value}" for _, value in parse_qsl(query) if has_image_suffix(value)]
+        path = _IIIF_REQUEST.sub("", path)
+        matches = [self._find_path(each) for each in (*in_query, unquote(path), path)]
+        return next((match for match in matches if match.files), matches[0])._replace(loose=True)
+
+    def _find_path(self, name: str) -> Match:
         parts = _parts(name)
         path = "/".join(parts)
         if found := self._by_name.get(_folded(path)) or self._by_stem.get(_folded(path)):
             return Match(_closest(path, found))
         # "1976/10" is an object number, not the file 10 in some other computer's folder.
-        is_path = _without_extension(path) != path or "\\" in name or name.lstrip().startswith("/")
+        is_path = without_extension(path) != path or "\\" in name or name.lstrip().startswith("/")
         for start in range(len(parts) if is_path else 0):
             ending = "/".join(parts[start:])
-            found = self._by_name.get(_folded(ending)) or self._by_stem.get(_without_extension(_folded(ending)), [])
+            found = self._by_name.get(_folded(ending)) or self._by_stem.get(without_extension(_folded(ending)), [])
             # Folders may be missing on either side, but may not disagree.
             if found := [file for file in found if start == 0 or file.count("/") == ending.count("/")]:
                 return Match(_closest(ending, found), loose=True)
@@ -104,7 +127,7 @@ class _FileIndex:
             return Match(self.find(re.split("[.,]", path)[0]).files, loose=True)
         if isinstance(name, Date):
             return Match([], hint="the spreadsheet holds this cell as a date; format the column as Text and retype it")
-        if is_path and parts and (elsewhere := self._by_stem.get(_without_extension(_folded(parts[-1])))):
+        if is_path and parts and (elsewhere := self._by_stem.get(without_extension(_folded(parts[-1])))):
             return Match([], hint=f"the folder differs from that of {some_of(elsewhere)}")
         return Match([], hint=f"if a spreadsheet took it for a number, it may mean {some_of(twins)}" if twins else "")
 
@@ -113,24 +136,26 @@ def _closest(path: str, files: list[str]) -> list[str]:
     """A file's whole path beats the end of a longer one. Of those that differ only in case, the one spelled alike."""
     files = [file for file in files if file.count("/") == path.count("/")] or files
     if len(files) > 1:
-        spelled = [file for file in files if path in (file, _without_extension(file))]
-        if spelled and len({_without_extension(file).casefold() for file in files}) == 1:
+        spelled = [file for file in files if path in (file, without_extension(file))]
+        if spelled and len({without_extension(file).casefold() for file in files}) == 1:
             return spelled
     return files
 
 
-def _require_numbers_intact(names: Sequence[str], matches: Iterable[Match], index: _FileIndex) -> None:
+def require_numbers_intact(
+    names: Sequence[str], found: Iterable[Sequence[str]], spellings_in_files: Callable[[str], set[str]]
+) -> None:
     """A spreadsheet turns 1976.10 into 1976.1, which would give one object the label of another."""
     as_typed = {name.strip() for name in names if not isinstance(name, Number)}
     times = Counter(name.strip() for name in names)
     doubtful = {}
-    for cell, match in zip(names, matches, strict=True):
+    for cell, files in zip(names, found, strict=True):
         name = cell.strip()
         # A CSV file does not say what was a number, but there the two objects show as one name that stands twice.
         if isinstance(cell, Number) or times[name] > 1:
-            stems = {_stem(file) for file in index.with_value_of(name)}
+            stems = spellings_in_files(name)
             others = stems - as_typed - {name}
-            if others and (len(stems) > 1 or not match.files):
+            if others and (len(stems) > 1 or not files):
                 doubtful[name] = f"{name} may stand for {' or '.join(sorted(others | {name}))}"
     if doubtful:
         raise ArtbenchError(

@@ -24,6 +24,7 @@ MAX_FILE_BYTES = 500_000_000
 MAX_ROWS = 1_000_000
 MAX_CELL_CHARACTERS = 10_000_000
 HEADER_WITHIN_ROWS = 100
+GLANCED_TEXT_BYTES, GLANCED_WORKBOOK_BYTES = 20_000, 20_000_000
 DELIMITERS = ",;\t|"
 # Single-byte code pages cannot be told apart reliably, so only the commonest is tried unasked.
 USUAL_ENCODINGS = ["utf_16", "cp1252"]
@@ -79,6 +80,22 @@ def read_rows(
     if not content.startswith(WORKBOOK_SIGNATURES):
         _require_unshifted(path, header, widths)
     return rows
+
+
+def has_columns(path: Path, names: Sequence[str]) -> bool:
+    """A quick look at a file that may hold anything: at the start of a text, or at a workbook of modest size."""
+    with suppress(ArtbenchError, OSError):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(GLANCED_TEXT_BYTES)
+        if not start.startswith(WORKBOOK_SIGNATURES):
+            # Column names in ASCII read alike in every encoding, once the zeros of UTF-16 are gone.
+            return bool(_text_lines(path, start.decode("ascii", "ignore").replace("\0", ""), names))
+        if path.stat().st_size <= GLANCED_WORKBOOK_BYTES:
+            sheets = worksheets(path, path.read_bytes(), None)
+            return any(_has_header(islice(lines, HEADER_WITHIN_ROWS), names) for _, lines in sheets)
+    return False
 
 
 def _filled(cells: Sequence[str]) -> int:

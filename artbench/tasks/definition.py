@@ -28,11 +28,13 @@ class FolderSource(Record):
 
 
 class SheetSource(Record):
-    """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group` and `split`."""
+    """A folder of images, and a sheet with the columns `file`, `label` and, if wanted, `group`, `split` and others."""
 
     kind: Literal["sheet"] = "sheet"
     images: str
     sheet: str
+    other_class: str = "Other"
+    """The class that stands for many terms, if the task has one of this name."""
 
 
 class DemoSource(Record):

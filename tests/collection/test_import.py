@@ -243,7 +243,7 @@ def test_nothing_is_overwritten():
     before = {path: path.read_bytes() for path in Path().glob("task.*")}
     assert imported([*ROWS, ["lost.jpg", "None"]]).report == first.report
     assert imported([*ROWS, ["gone.jpg", "None"]]).report != first.report
-    with pytest.raises(ArtbenchError, match="exists already"):
+    with pytest.raises(ArtbenchError, match="add --overwrite"):
         imported(ROWS[1:])
     with pytest.raises(ArtbenchError, match="would replace the input"):
         artbench.import_collection("photos", first.labels, file_column="file", label_column="label", out="task.toml")

@@ -1,4 +1,4 @@
-"""Which cells of a catalogue list several values."""
+"""Which cells of a catalogue list several values, and the levels of a hierarchical term."""
 
 import re
 from collections import Counter
@@ -10,6 +10,7 @@ from artbench.tasks.table import MIN_GROUPS_PER_CLASS
 LIST_SIGNS = re.compile(r"[;|]")
 # These occur within single values as often as between two: "Passmore, Deborah Griscom".
 DOUBTFUL_SIGNS = (re.compile(r"[\r\n]"), re.compile(r","), re.compile(r"/"))
+LEVEL_SIGNS = ("->", ">", "\u203a", "\u2192", "--", ":", "\\")
 
 
 def split_cells(cells: Collection[str], separator: str | None) -> dict[str, list[str]]:
@@ -41,3 +42,15 @@ def _values(cell: str, signs: re.Pattern[str]) -> list[str]:
     for piece in filter(tidy, signs.split(cell)):
         values.setdefault(spelling_key(piece), piece)
     return list(values.values())
+
+
+def cut_at_level(term: str, level: int, sign: str) -> str:
+    """`Malus domestica: Jonathan` at level 1 is `Malus domestica`. A term with fewer levels stays whole."""
+    levels = list(filter(tidy, term.split(sign)))
+    return sign.join(levels[:level]) if len(levels) > level else term
+
+
+def level_sign(cells: Collection[str]) -> str | None:
+    """The usual sign between levels that most cells have."""
+    counts = {sign: sum(sign in cell.strip().strip(sign) for cell in cells) for sign in LEVEL_SIGNS}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None

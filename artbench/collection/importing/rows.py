@@ -1,16 +1,16 @@
 """From a catalogue's rows to one label for each image, with a reason for every row and file that is left out."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from artbench.base.errors import some_of
-from artbench.collection.importing.cells import LIST_SIGNS, split_cells
-from artbench.images.finding import IMAGE_SUFFIXES
-from artbench.sheets.matching import Match, match_names
-from artbench.sheets.reading import Row
+from artbench.collection.importing.provenance import KnownLabels, Photograph
+from artbench.collection.importing.terms import TermOptions, terms_of
+from artbench.sheets.catalogue import CatalogueRow
+from artbench.sheets.label_sources import LabelSource
+from artbench.sheets.matching import is_url
 from artbench.sheets.spelling import spelling_key, tidy, usual_spellings
 
 Reason = Literal[
@@ -18,11 +18,14 @@ Reason = Literal[
     "file_not_found",
     "several_files",
     "no_label",
+    "model_label",
     "several_values",
+    "skipped_term",
     "conflicting_rows",
     "repeated_row",
     "rare_class",
     "damaged",
+    "decision_without_image",
     "not_in_sheet",
 ]
 REASONS: dict[Reason, str] = {
@@ -30,17 +33,16 @@ REASONS: dict[Reason, str] = {
     "file_not_found": "No image has this name",
     "several_files": "The name fits several images",
     "no_label": "The row has no label",
+    "model_label": "A model gave the label, and nobody reviewed it",
     "several_values": "The label cell holds several values",
+    "skipped_term": "The term was named in --skip-term",
     "conflicting_rows": "Rows disagree about this image",
     "repeated_row": "The row repeats an earlier one",
     "rare_class": "The class is too rare for five folds",
     "damaged": "The image is damaged",
+    "decision_without_image": "A decision fits no single image",
     "not_in_sheet": "No row names this image",
 }
-# File names hold commas too, so a comma parts two names only after an extension.
-BETWEEN_NAMES = re.compile(
-    "|".join([LIST_SIGNS.pattern, *(f"(?<={re.escape(suffix)})," for suffix in sorted(IMAGE_SUFFIXES))]), re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -61,83 +63,110 @@ class LabelledFile(NamedTuple):
     label: str
     group: str
     split: str
-    row: int
+    label_source: LabelSource
+    left_out_term: str
+    row: int | None
+
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.label) and self.label_source != "model"
+
+    def without_term(self, label: str = "") -> "LabelledFile":
+        return self._replace(label=label, left_out_term=self.left_out_term or self.label)
 
 
-class Columns(NamedTuple):
-    file: str
-    label: str
-    group: str | None
-    split: str
+class Account:
+    """What was left out, and what else the user should know."""
+
+    def __init__(self) -> None:
+        self.omissions: list[Omission] = []
+        self.notes: list[str] = []
+
+    def omit(self, reason: Reason, row: int | None, name: str, detail: str = "") -> None:
+        self.omissions.append(Omission(reason, row, name, detail))
 
 
-class Matched(NamedTuple):
-    entries: list[LabelledFile]
-    omissions: list[Omission]
-    notes: list[str]
-
-
-def match_rows(
-    rows: Sequence[Row], columns: Columns, files: Collection[str], several_values: str, separator: str | None
-) -> Matched:
-    cells = [row.cells[columns.label] for row in rows]
-    values = split_cells(cells, separator)
-    chosen = {
-        cell: cell if several_values == "keep" and each[1:] else "".join(each[:1]) for cell, each in values.items()
-    }
-    named = _named_files(rows, columns.file, files)
-    names_in_row = Counter(row.number for row, *_ in named)
-    entries, omissions = [], []
-    for row, name, match in named:
-        cell = row.cells[columns.label]
-        if len(match.files) != 1:
-            reason: Reason = "several_files" if match.files else "file_not_found" if name else "no_file_name"
-            omissions.append(Omission(reason, row.number, name, some_of(match.files) or match.hint))
-        elif not values[cell]:
-            omissions.append(Omission("no_label", row.number, name))
-        elif len(values[cell]) > 1 and several_values == "skip":
-            omissions.append(Omission("several_values", row.number, name, tidy(cell)))
-        else:
-            group = tidy(row.cells[columns.group]) if columns.group else ""
-            # Photographs that share a row show one object.
-            group = group or (tidy(row.cells[columns.file]) if names_in_row[row.number] > 1 else "")
-            entries.append(
-                LabelledFile(match.files[0], chosen[cell], group, tidy(row.cells[columns.split]), row.number)
-            )
-    mentioned = {file for *_, match in named for file in match.files}
-    omissions += [Omission("not_in_sheet", None, file) for file in files if file not in mentioned]
-    labels, groups = usual_spellings(e.label for e in entries), usual_spellings(e.group for e in entries)
-    entries, repeats = _one_for_each_file(e._replace(label=labels[e.label], group=groups[e.group]) for e in entries)
-    loose = [f"{name} as {match.files[0]}" for _, name, match in named if match.loose and len(match.files) == 1]
-    merged = sorted({f"{tidy(way)!r} as {label!r}" for way, label in labels.items() if tidy(way) != label})
-    notes = [f"Matched despite another extension, folder or zeros: {some_of(loose, 3)}."] if loose else []
-    if merged:
-        notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
-    if columns.group and (ungrouped := sorted(entry.row for entry in entries if not entry.group)):
-        notes.append(
-            f"These rows have no {columns.group!r}, so each counts as an object of its own: {some_of(ungrouped)}. "
-            "If some show the same object as another row, fill it in, or the model will seem better than it is."
+def photographs_of(catalogue: Sequence[CatalogueRow], split_column: str, account: Account) -> list[Photograph]:
+    photographs, loose, urls = [], [], []
+    for each in catalogue:
+        number, split = each.row.number, tidy(each.row.cells[split_column])
+        for name, match in each.named:
+            if len(match.files) == 1:
+                photographs.append(
+                    Photograph(match.files[0], each.label, each.id, split, each.label_source, number, name)
+                )
+            else:
+                reason: Reason = "several_files" if match.files else "file_not_found" if name else "no_file_name"
+                account.omit(reason, number, name, some_of(match.files) or match.hint)
+            if is_url(name):
+                urls.append(len(match.files) == 1)
+            elif match.loose and len(match.files) == 1:
+                loose.append(f"{name} as {match.files[0]}")
+    if loose:
+        account.notes.append(f"Matched despite another extension, folder or zeros: {some_of(loose, 3)}.")
+    if urls:
+        account.notes.append(
+            f"The catalogue gives web addresses. Nothing is downloaded: {sum(urls):,} of {len(urls):,} were matched "
+            "to files in the folder by their names."
         )
-    return Matched(entries, omissions + repeats, notes)
+    return photographs
 
 
-def _named_files(rows: Sequence[Row], column: str, files: Collection[str]) -> list[tuple[Row, str, Match]]:
-    """A cell that is no file's name may be a list of names."""
-    named = []
-    for row, whole in zip(rows, match_names([row.cells[column] for row in rows], files), strict=True):
-        cell = row.cells[column]
-        listed = [name for line in cell.splitlines() for name in BETWEEN_NAMES.split(line) if tidy(name)]
-        is_list = listed and list(map(tidy, listed)) != [tidy(cell)] and (whole.loose or not whole.files)
-        named += [(row, name) for name in (listed if is_list else [cell])]
-    matches = match_names([name for _, name in named], files)
-    return [(row, tidy(name), match) for (row, name), match in zip(named, matches, strict=True)]
+def labelled_files(
+    photographs: Sequence[Photograph], options: TermOptions, known: KnownLabels, account: Account
+) -> list[LabelledFile]:
+    """One for each photograph that has a term, be it a sample, a model's suggestion or a term that is left out."""
+    terms, skipped = terms_of([each.cell for each in photographs], options), set(map(spelling_key, options.skip_terms))
+    entries, aside, evidence = [], [], []
+    for each in photographs:
+        if not terms[each.cell]:
+            account.omit("no_label", each.row, each.name)
+            continue
+        term, *more = terms[each.cell]
+        term = each.cell if more else term
+        source, sheet = known.source_of(each, term)
+        entry = LabelledFile(each.file, term, each.group, each.split, source, "", each.row)
+        if source == "model":
+            account.omit("model_label", each.row, each.file, f"as in {sheet}" if sheet else "")
+            aside.append(entry._replace(label=tidy(term)))
+            evidence += [sheet] if sheet else []
+        elif more or spelling_key(term) in skipped:
+            account.omit("several_values" if more else "skipped_term", each.row, each.name, tidy(term))
+            aside.append(entry._replace(label="", left_out_term=tidy(term)))
+        else:
+            entries.append(entry)
+    if evidence:
+        account.notes.append(
+            f"{len(evidence):,} images have the very label that a model suggested in {some_of(sorted(set(evidence)))}, "
+            "so they count as that model's. If people have checked them, give their decisions as --reviewed. If the "
+            "suggestions were never loaded into the catalogue, add --no-find-suggestions."
+        )
+    if unused := skipped - {spelling_key(term) for each in terms.values() for term in each}:
+        account.notes.append(f"No row has these terms from --skip-term: {some_of(sorted(unused))}.")
+    labels = usual_spellings(entry.label for entry in entries)
+    groups = usual_spellings(entry.group for entry in entries + aside)
+    _note_merged(labels, account)
+    kept = _one_for_each_file((e._replace(label=labels[e.label], group=groups[e.group]) for e in entries), account)
+    used = {entry.file for entry in entries}
+    others = {e.file: e._replace(group=groups[e.group]) for e in sorted(aside, key=_content) if e.file not in used}
+    return sorted([*kept, *others.values()], key=_content)
 
 
-def _one_for_each_file(entries: Iterable[LabelledFile]) -> tuple[list[LabelledFile], list[Omission]]:
+def _content(entry: LabelledFile) -> tuple[str, ...]:
+    """For an order that does not depend on that of the rows."""
+    return entry[:-1]
+
+
+def _note_merged(labels: Mapping[str, str], account: Account) -> None:
+    if merged := sorted({f"{tidy(way)!r} as {label!r}" for way, label in labels.items() if tidy(way) != label}):
+        account.notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
+
+
+def _one_for_each_file(entries: Iterable[LabelledFile], account: Account) -> list[LabelledFile]:
     by_file: defaultdict[str, list[LabelledFile]] = defaultdict(list)
     for entry in entries:
         by_file[entry.file].append(entry)
-    kept, omissions = [], []
+    kept, omissions = [], account.omissions
     for file, same in sorted(by_file.items()):
         labels = sorted({entry.label for entry in same})
         groups = sorted({entry.group for entry in same if spelling_key(entry.group)})
@@ -148,4 +177,4 @@ def _one_for_each_file(entries: Iterable[LabelledFile]) -> tuple[list[LabelledFi
         else:
             kept.append(same[0]._replace(group="".join(groups)))
             omissions += [Omission("repeated_row", entry.row, file, f"row {same[0].row} is used") for entry in same[1:]]
-    return kept, omissions
+    return kept
