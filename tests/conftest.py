@@ -7,7 +7,7 @@ from hypothesis import settings
 from artbench.regimes import REGIMES
 from support import TINY, write_class_folders
 
-pytest_plugins = ["fetch.fixtures", "plugins.fixtures"]
+pytest_plugins = ["browsing", "fetch.fixtures", "plugins.fixtures"]
 
 # So that every x86 machine tests in fp32. The tests of bf16 lift this for processes of their own.
 os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"

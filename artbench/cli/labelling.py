@@ -155,4 +155,4 @@ def _show_explained(explained: "Explained") -> None:
     for image in explained.images:
         if image.error:
             print_line(f"Cannot be read: {image.file} ({image.error})")
-    print_line(f"Maps: {explained.page}")
+    print_line(f"Open the maps in your browser: {explained.page}")

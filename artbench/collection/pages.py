@@ -74,7 +74,7 @@ def write_page(path: Path, template: str, **context: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = percent
+    environment.filters |= {"percent": percent, "number": "{:,}".format}
     with atomic_file(path) as file:
         for piece in environment.get_template(template).generate(context, today=date.today()):
             file.write(piece.encode(errors="replace"))

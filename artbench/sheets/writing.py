@@ -10,6 +10,8 @@ from typing import BinaryIO
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 # What a spreadsheet would turn into another number or a date: 1976.10, 007, 3-4, 1e5, or more digits than it shows.
 _NUMBER_LIKE = re.compile(r"'*(?![1-9][0-9]{0,10}$)[0-9][0-9.,:/%eE -]+")
+# What `to_editable_cell` guards, for a page that writes such a sheet in JavaScript.
+NEEDS_APOSTROPHE = f"^(?:{_FORMULA_START.pattern}|{_NUMBER_LIKE.pattern}$)"
 
 
 def to_cell(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from artbench.base.errors import ArtbenchError, some_of
@@ -16,7 +17,7 @@ from artbench.collection.calibration import probabilities
 from artbench.collection.labelling.image_paths import named_images
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
-from artbench.collection.pages import write_page
+from artbench.collection.pages import embedded_pictures, picture_side, write_page
 from artbench.images.decoding import Pixels, decode
 
 if TYPE_CHECKING:
@@ -112,7 +113,28 @@ def explain(
         if all(image.error for image in explained):
             faults = some_of([f"{image.file} ({image.error})" for image in explained])
             raise ArtbenchError(f"No image could be read: {faults}.", "Give sound image files.")
-        write_page(drafts / PAGE, "saliency.html", images=explained, layers=layers)
+        drawn = {
+            each.path: drafts / each.path.name
+            for image in explained
+            for explanation in image.explanations
+            for each in explanation.maps
+        }
+        shown = drawn | {files[image.file]: files[image.file] for image in explained if not image.error}
+        side = picture_side(len(shown))
+        pictures = dict(zip(shown, embedded_pictures([(path, side) for path in shown.values()]), strict=True))
+        write_page(
+            drafts / PAGE,
+            "saliency.html",
+            models=fitted,
+            images=explained,
+            files=files,
+            pictures=pictures,
+            layers=layers,
+            colour_key=_blend(HEAT_COLOURS, 128).tolist(),
+        )
+    for path in earlier:
+        if path.match("*.layer-*.png") and path not in drawn:
+            path.unlink(missing_ok=True)
     return Explained(page=out / PAGE, images=explained)
 
 
@@ -166,5 +188,8 @@ def _overlay(picture: Pixels, grid: "Heat") -> Pixels:
     heat = np.asarray(Image.fromarray(grid).resize((DRAWN_SIDE, DRAWN_SIDE), Image.Resampling.BILINEAR))
     stops = np.linspace(0, 1, len(HEAT_COLOURS))
     colours = np.stack([np.interp(heat, stops, channel) for channel in HEAT_COLOURS.T], axis=-1)
-    blend = HEAT_OPACITY * colours + (1 - HEAT_OPACITY) * picture.mean(axis=-1, keepdims=True)
-    return np.asarray(blend, np.uint8)
+    return _blend(colours, picture.mean(axis=-1, keepdims=True))
+
+
+def _blend(colours: ArrayLike, grey: ArrayLike) -> Pixels:
+    return np.asarray(np.multiply(HEAT_OPACITY, colours) + np.multiply(1 - HEAT_OPACITY, grey), np.uint8)

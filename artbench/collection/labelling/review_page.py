@@ -10,6 +10,7 @@ from pathlib import Path
 from artbench.base.digests import digest_of
 from artbench.collection.labelling.examples import Example
 from artbench.collection.pages import embedded_pictures, has_title, picture_side, write_page
+from artbench.sheets.writing import NEEDS_APOSTROPHE
 
 DEFAULT_SHOWN = 5_000
 TITLE = "Suggested labels in "
@@ -88,6 +89,7 @@ def write_review_page(
         # All local files share the browser's storage, so the key names the page's content and not its file.
         "key": f"artbench-review:{digest_of([objects, list(terms)])[:24]}:",
         "download": f"{Path(sheet).stem}-decisions.csv",
+        "needsApostrophe": NEEDS_APOSTROPHE,
         "terms": list(terms),
         "objects": objects,
         "examples": [{"id": each.id, "label": each.label, "picture": next(pictures)} for each in examples],

@@ -1,6 +1,5 @@
 """The site in real Chromium, from a disk and from a server's subpath."""
 
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,14 +9,13 @@ from urllib.request import url2pathname
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import artbench
 from artbench.sheets.writing import from_cell
 from board.site.reading import contents, exported, result_page, spreadsheet
 from board.site.simulated import SimulatedTask
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PHONE = {"width": 320, "height": 700}
 TASK = "tasks/painters.html"
 RANKED = ["sim/swin", "sim/convnext", "sim/clip", "sim/resnet"]
@@ -31,33 +29,12 @@ AWKWARD_NAMES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-gpu", "--no-first-run"])
-
-
 @pytest.fixture
-def visit(browser, board):
-    """Opens a page of a site. Any console message, error or failed request fails the test."""
-    complaints, contexts = [], []
-
+def visit(open_page, board):
     def visit(path, site=board.site, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        for event in ("console", "pageerror"):  # Chromium reports a failed request on the console
-            page.on(event, lambda what: complaints.append(str(what)))
-        page.goto(path if path.startswith("http") else (site / path).absolute().as_uri())
-        return page
+        return open_page(path if path.startswith("http") else site / path, **options)
 
-    yield visit
-    found = complaints.copy()
-    for context in contexts:
-        context.close()
-    assert found == []
+    return visit
 
 
 @pytest.fixture

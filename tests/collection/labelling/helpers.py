@@ -1,4 +1,6 @@
 import csv
+import json
+import re
 from pathlib import Path
 
 import artbench
@@ -17,3 +19,8 @@ def predicted_rows(file, images, **options):
 
 def accuracy(rows):
     return sum(row["label"] == row["file"].partition("/")[0] for row in rows) / len(rows)
+
+
+def page_objects(path):
+    """What a review page holds, without a browser."""
+    return json.loads(re.search(r'id="data">(.*?)</script>', Path(path).read_text())[1])["objects"]

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -28,9 +27,7 @@ def test_models_stand_side_by_side_layer_by_layer(pictures):
     assert empty.error and not empty.explanations
     page = explained.page.read_text()
     assert "<b>" not in page
-    linked = set(re.findall(r'src="\./([^"]+)"', page))
-    assert linked == {path.name for path in Path("maps").glob("*.png")}
-    assert len(linked) == 2 * (1 + 3)
+    assert len(list(Path("maps").glob("*.png"))) == 2 * (1 + 3)
     [row] = predicted_rows(cnn, images[0], model=CNN)
     assert red.explanations[0].label == row["label"]
     assert red.explanations[0].confidence == pytest.approx(float(row["confidence"]), abs=1e-3)
@@ -42,7 +39,9 @@ def test_earlier_maps_are_replaced_only_on_request_and_inputs_never(pictures):
     assert "index.html" in shown.stdout
     with pytest.raises(ArtbenchError, match="--overwrite"):
         artbench.explain(file, picture, "maps", model=CNN)
+    artbench.explain(file, picture, "maps", model=CNN, overwrite=True, layers=True)
     drawn = artbench.explain(file, picture, "maps", model=CNN, overwrite=True).images[0].picture
+    assert sorted(path.name for path in Path("maps").iterdir()) == ["1-0.1-cnn.layer-2.png", "1-0.png", "index.html"]
     with pytest.raises(ArtbenchError, match="the input"):
         artbench.explain(file, [picture, drawn], "maps", model=CNN, overwrite=True)
 

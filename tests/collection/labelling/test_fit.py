@@ -10,7 +10,7 @@ from artbench import ArtbenchError
 from artbench.collection.labelling import examples
 from artbench.collection.labelling.model_file import open_model_file
 from artbench.training import checkpoints, loop
-from collection.labelling.helpers import accuracy, predicted_rows
+from collection.labelling.helpers import accuracy, page_objects, predicted_rows
 from support import COLOURS, TINY, write_class_folders
 
 FINE_TUNING = {"regime": "ft", "max_epochs": 4, "lr": 0.03, "batch_size": 8, "device": "cpu"}
@@ -28,7 +28,7 @@ def test_each_regime_gives_a_file_that_stands_on_its_own(options, held_out, pict
     assert TINY.encode() not in content
     shutil.rmtree(home)
     assert accuracy(predicted_rows(fitted.path, pictures.rename("moved"))) > 0.85
-    assert Path("labels.html").read_text().count("<figure>") == 60 * examples.SIMILAR_SHOWN
+    assert [len(each["similar"]) for each in page_objects("labels.html")] == 60 * [examples.SIMILAR_SHOWN]
 
 
 def test_a_fine_tuned_file_repeats_its_held_out_confidences(pictures):
@@ -80,7 +80,7 @@ def test_examples_are_capped_evenly_or_left_out(pictures, monkeypatch):
     assert (capped.examples, bare.examples) == (9, 0)
     assert b".jpg" not in bare.path.read_bytes()
     assert len(predicted_rows(bare.path, pictures)) == 60
-    assert "<figure>" not in Path("labels.html").read_text()
+    assert not any(each["similar"] for each in page_objects("labels.html"))
 
 
 def test_only_a_model_file_is_replaced_and_only_on_request(pictures, model_file):

@@ -9,7 +9,7 @@ import artbench
 from artbench import ArtbenchError
 from artbench.collection.labelling.model_code import find_code
 from artbench.collection.labelling.model_file import DESCRIPTION_KEY, open_model_file
-from collection.labelling.helpers import predicted_rows
+from collection.labelling.helpers import page_objects, predicted_rows
 from support import TINY
 
 STORED = Path(__file__).with_name("stored")
@@ -29,7 +29,7 @@ def test_a_file_of_the_first_format_gives_the_answers_that_it_gave_then():
     [row] = predicted_rows(SAMPLE, STORED / "orange.png", target_precision=0.8)
     assert (row["label"], row["label_2"], row["needs_review"]) == ("green", "red", "true")
     assert float(row["confidence"]) == pytest.approx(0.515, abs=1e-3)
-    assert Path("labels.html").read_text().count("<figure>") == 4
+    assert [len(each["similar"]) for each in page_objects("labels.html")] == [4]
 
 
 @pytest.mark.parametrize("name", ["./net.py:tiny", "./net.py", "net.py", "timm:net.py", "timm:local-dir:."])
