@@ -80,7 +80,7 @@ def import_collection(
 
 @app.command(cls=Command)
 def audit(
-    task: options.TaskArgument,
+    task: Annotated[str, Argument(help=f"{options.TASK_HELP} Or a folder of photographs without labels.")],
     out: Annotated[Path | None, Option(help="The page to write. By default NAME-audit.html.")] = None,
     model: Annotated[str, Option(help="The pretrained model that checks the labels.")] = "resnet18",
     labels: Annotated[bool, Option(help="Look for wrong labels, which is the slowest part.")] = True,
@@ -149,18 +149,24 @@ def show_imported(imported: "Imported") -> None:
 
 
 def show_audit(found: "Audit") -> None:
-    print_line(f"{found.task}: {found.images:,} images in {len(found.classes):,} classes", "bold")
-    counts = {
-        "Damaged files": len(found.damaged),
-        "Pictures whose copies have different labels": sum(each.labels_differ for each in found.duplicates),
-        "Pictures whose copies have the same label": sum(not each.labels_differ for each in found.duplicates),
-        "Images that leak across folds": found.leaked_images,
-        "Classes too rare to test": sum(each.too_rare for each in found.classes),
-        "Labels worth a second look": len(found.label_check.doubts) if found.label_check else None,
-    }
+    classes = f"in {len(found.classes):,} classes" if found.classes else "without labels"
+    print_line(f"{found.task}: {found.images:,} images {classes}", "bold")
+    counts: dict[str, int | None] = {"Damaged files": len(found.damaged), "Skipped files": len(found.skipped)}
+    if found.classes:
+        counts |= {
+            "Pictures whose copies have different labels": sum(each.labels_differ for each in found.duplicates),
+            "Pictures whose copies have the same label": sum(not each.labels_differ for each in found.duplicates),
+            "Images that leak across folds": found.leaked_images,
+            "Classes too rare to test": sum(each.too_rare for each in found.classes),
+            "Labels worth a second look": len(found.label_check.doubts) if found.label_check else None,
+        }
+    else:
+        counts["Pictures with copies"] = len(found.duplicates)
     print_table(["", ""], [(name, "not checked" if count is None else f"{count:,}") for name, count in counts.items()])
-    if found.why_no_folds:
+    if found.classes and found.why_no_folds:
         print_line(f"This task cannot be run yet. {found.why_no_folds}")
+    if found.labels_sheet:
+        print_line(f"Correct labels in {found.labels_sheet}, and in your catalogue.")
     print_line(f"Open the report in your browser: {found.report}")
 
 

@@ -3,9 +3,10 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
+from typing import TypeVar
 
 import jinja2
 import numpy as np
@@ -16,7 +17,9 @@ from artbench.base.files import atomic_file
 from artbench.base.parallel import in_parallel
 from artbench.base.progress import progress
 from artbench.base.text import percent
-from artbench.images.decoding import Pixels, decode
+from artbench.images.decoding import decode
+
+Key = TypeVar("Key")
 
 THUMBNAIL_SIDE = 160
 # A page shares this many pixels among its pictures, so that it stays small enough to send and quick to open.
@@ -25,29 +28,26 @@ SMALLEST_SIDE, LARGEST_SIDE = 112, 800
 
 
 def picture_side(pictures: int) -> int:
+    """How wide each picture may be on a page with so many."""
     return max(SMALLEST_SIDE, math.isqrt(PAGE_PIXELS // max(pictures, 1)))
 
 
-def data_url(pixels: Pixels) -> str:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "WEBP", quality=60, method=2)
-    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
-
-
-def whole_picture(content: Path | bytes, side: int) -> str | None:
-    """A data URL of the image, uncropped. A damaged one is shown as far as it goes, and None has no pixels at all."""
-    pixels = decode(content, [min(side, LARGEST_SIDE)], "whole").pixels
-    return data_url(pixels[0]) if pixels else None
-
-
-def embedded_pictures(images: Sequence[tuple[Path | bytes, int]]) -> list[str | None]:
-    """`whole_picture` of each image and side."""
-    pictures = []
-    with progress("Pictures for the page", len(images)) as bar:
-        for picture in in_parallel(lambda image: whole_picture(*image), images):
-            pictures.append(picture)
+def embedded_pictures(images: Iterable[tuple[Key, Path | bytes, int]], count: int) -> dict[Key, str | None]:
+    """A data URL of each image, uncropped and at most so wide. None for a file that gives no pixels."""
+    pictures = {}
+    with progress("Pictures for the page", count) as bar:
+        for key, picture in in_parallel(lambda image: (image[0], _whole_picture(*image[1:])), images):
+            pictures[key] = picture
             bar.advance()
     return pictures
+
+
+def _whole_picture(content: Path | bytes, side: int) -> str | None:
+    pixels, file = decode(content, [min(side, LARGEST_SIDE)], "whole").pixels, io.BytesIO()
+    if not pixels:
+        return None
+    Image.fromarray(pixels[0]).save(file, "WEBP", quality=60, method=2)
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def has_title(path: Path, start: str) -> bool:

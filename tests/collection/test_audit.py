@@ -109,8 +109,31 @@ def test_a_task_that_cannot_be_run_is_audited_all_the_same(pictures):
     assert found.label_check.checked == 60
     page = found.report.read_text()
     assert "&lt;script&gt;.jpg" in page
-    assert "<script>" not in page
+    assert "<script>.jpg" not in page
     assert "<b>rare" not in page
+
+
+def test_a_folder_without_labels_is_checked_for_damage_and_copies(drawings):
+    flat = drawings / "dots"
+    (flat / "1994.14").mkdir()
+    save_copy(flat / "0.jpg", flat / "1994.14/a.jpg")
+    (flat / "cut.jpg").write_bytes((flat / "1.jpg").read_bytes()[:-300])
+    (flat / "raw.CR2").touch()
+    assert "dots: 10 images without labels" in cli("audit", flat, "--out", flat / "audit.html").stdout
+    found = audit(flat, out=flat / "audit.html", model=UNREACHABLE)
+    assert (found.classes, found.label_check, found.leaked_images) == ([], None, None)
+    assert [image.id for image in found.damaged] == ["cut.jpg"]
+    assert [copies.ids for copies in found.duplicates] == [["0.jpg", "1994.14/a.jpg"]]
+    assert [each.file for each in found.skipped] == ["raw.CR2"]
+    assert "Class balance" not in found.report.read_text()
+
+
+def test_loose_images_beside_class_folders_are_named_as_skipped(pictures):
+    for number in range(70):
+        shutil.copy(pictures / "red/0.jpg", pictures / f"new-{number}.jpg")
+    found = audit(pictures, labels=False)
+    assert (found.images, len(found.classes)) == (60, 3)
+    assert {each.file for each in found.skipped} == {f"new-{number}.jpg" for number in range(70)}
 
 
 def test_nothing_but_damaged_files():
@@ -135,7 +158,7 @@ def test_a_long_report_names_every_finding_but_pictures_only_the_first():
         Image.fromarray(chance.integers(0, 256, (8, 8, 3), np.uint8)).save(f"many/a/{number}.png")
         shutil.copy(f"many/a/{number}.png", f"many/a/{number}-copy.png")
     page = audit("many", labels=False).report.read_text()
-    assert page.count("<img") == 240
+    assert page.count("<img src") == 240
     assert all(f"a/{number}-copy.png" in page for number in range(130))
 
 

@@ -121,7 +121,7 @@ def explain(
         }
         shown = drawn | {files[image.file]: files[image.file] for image in explained if not image.error}
         side = picture_side(len(shown))
-        pictures = dict(zip(shown, embedded_pictures([(path, side) for path in shown.values()]), strict=True))
+        pictures = embedded_pictures(((key, path, side) for key, path in shown.items()), len(shown))
         write_page(
             drafts / PAGE,
             "saliency.html",

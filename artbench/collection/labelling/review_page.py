@@ -16,7 +16,6 @@ DEFAULT_SHOWN = 5_000
 TITLE = "Suggested labels in "
 # What needs review is looked at closely, so its pictures are this many times as wide as the others.
 CLOSER = 2
-EXAMPLE_SIDE = 160
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -71,12 +70,12 @@ def write_review_page(
 
     shown = heapq.nsmallest(limit, counted(), key=lambda row: (not row.in_sample, not row.needs_review))
     examples = list(dict.fromkeys(example for row in shown for example in row.similar))
-    pictures = iter(_pictures(shown, examples))
+    pictures = _pictures(shown, examples)
     places = {example: place for place, example in enumerate(examples)}
     objects = [
         {
             "id": row.id,
-            "photographs": [{"file": name, "picture": next(pictures)} for name in row.files],
+            "photographs": [{"file": name, "picture": pictures[path]} for name, path in row.files.items()],
             "guesses": [{"label": label, "confidence": round(confidence, 4)} for label, confidence in row.guesses],
             "toReview": row.to_review,
             "reason": row.reason,
@@ -92,7 +91,7 @@ def write_review_page(
         "needsApostrophe": NEEDS_APOSTROPHE,
         "terms": list(terms),
         "objects": objects,
-        "examples": [{"id": each.id, "label": each.label, "picture": next(pictures)} for each in examples],
+        "examples": [{"id": each.id, "label": each.label, "picture": pictures[each]} for each in examples],
     }
     write_page(
         path,
@@ -107,10 +106,9 @@ def write_review_page(
     )
 
 
-def _pictures(rows: Sequence[ReviewRow], examples: Sequence[Example]) -> list[str | None]:
-    """Of each row's photographs, then of the examples."""
-    scaled = [(path, CLOSER if row.to_review else 1) for row in rows for path in row.files.values()]
-    side = picture_side(sum(scale**2 for _, scale in scaled) + len(examples))
-    photographs = [(path, side * scale) for path, scale in scaled]
-    thumbnails = [(base64.b64decode(example.jpeg), min(side, EXAMPLE_SIDE)) for example in examples]
-    return embedded_pictures([*photographs, *thumbnails])
+def _pictures(rows: Sequence[ReviewRow], examples: Sequence[Example]) -> dict[Path | Example, str | None]:
+    scales = {path: CLOSER if row.to_review else 1 for row in rows for path in row.files.values()}
+    side = picture_side(sum(scale**2 for scale in scales.values()) + len(examples))
+    images: list[tuple[Path | Example, Path | bytes, int]] = [(path, path, side * scales[path]) for path in scales]
+    images += [(example, base64.b64decode(example.jpeg), side) for example in examples]
+    return embedded_pictures(images, len(images))

@@ -13,9 +13,13 @@ from artbench.tasks.given_splits import TRAIN, has_test_split, side_of
 from artbench.tasks.samples import Listing, Sample, Task
 
 
-def list_samples(task: Task) -> Listing:
+def root_of(task: Task) -> Path:
     source = task.source(FolderSource)
-    root = Path(task.data).expanduser() if task.data else task.folder / Path(source.path).expanduser()
+    return Path(task.data).expanduser() if task.data else task.folder / Path(source.path).expanduser()
+
+
+def list_samples(task: Task) -> Listing:
+    root = root_of(task)
     files = find_images(root)
     folders = _by_folder(files)
     if not folders:
