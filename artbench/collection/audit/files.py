@@ -40,9 +40,9 @@ def skipped_files(task: Task, images: ImageSet, used: Collection[str], report: P
     source = task.definition.source
     if not isinstance(source, FolderSource | SheetSource) or not isinstance(images, ImageFiles):
         return []
-    unused = "in no class folder of the task" if isinstance(source, FolderSource) else "has no label in the task"
+    unused = "in no class folder" if isinstance(source, FolderSource) else "no label"
     return [
-        SkippedFile(file=name, reason=unused if has_image_suffix(name) else "not named as an image")
+        SkippedFile(file=name, reason=f"{unused} that the task uses" if has_image_suffix(name) else "not named as an image")
         for name, path in files_under(images.root)
         if name not in used and path.resolve() != report.resolve()
     ]

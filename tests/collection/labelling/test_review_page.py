@@ -48,7 +48,7 @@ def press(page, *keys):
 
 
 def start(page):
-    page.get_by_role("button", name="Go to the next").click()
+    page.get_by_role("button", name="Next undecided").click()
 
 
 def shown(page):
