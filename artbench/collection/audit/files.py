@@ -42,7 +42,9 @@ def skipped_files(task: Task, images: ImageSet, used: Collection[str], report: P
         return []
     unused = "in no class folder" if isinstance(source, FolderSource) else "no label"
     return [
-        SkippedFile(file=name, reason=f"{unused} that the task uses" if has_image_suffix(name) else "not named as an image")
+        SkippedFile(
+            file=name, reason=f"{unused} that the task uses" if has_image_suffix(name) else "not named as an image"
+        )
         for name, path in files_under(images.root)
         if name not in used and path.resolve() != report.resolve()
     ]

@@ -216,7 +216,9 @@ function download() {
 
 // Returns what to tell the reviewer.
 function load(rows) {
-  if (!rows) return "Nothing was loaded: that is no sheet of decisions, or it was not saved as CSV UTF-8.";
+  if (!rows) {
+    return `Nothing was loaded. Choose a whole sheet of decisions, saved as CSV UTF-8, whose first row is ${COLUMNS.join(", ")}.`;
+  }
   // With the suggestion, since another page may ask something else about the same objects.
   const identity = (id, suggested) => JSON.stringify([tidy(id), tidy(suggested)]);
   const places = new Map(objects.map((object, place) => [identity(object.id, suggestionFor(object)), place]));

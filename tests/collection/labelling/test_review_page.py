@@ -10,12 +10,15 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+import artbench
+from artbench import ArtbenchError
 from artbench.collection import pages
 from artbench.collection.labelling.examples import Example
 from artbench.collection.labelling.review_page import ReviewRow, write_review_page
 from artbench.sheets.writing import to_editable_cell
 from collection.labelling.helpers import page_objects, read_csv
 from collection.reading_pages import LONG_NAME, alone, check_for_every_reader, download_decisions, enlarged_shape
+from support import TINY
 
 TERMS = ["Sword", "Épée", "Dagger"]
 GUESSES = list(zip(TERMS, [0.6, 0.3, 0.1], strict=True))
@@ -193,3 +196,16 @@ def test_a_full_page_keeps_the_marked_rows_and_shares_its_pixels(monkeypatch):
         Path("picture").write_bytes(base64.b64decode(each["photographs"][0]["picture"].partition(",")[2]))
         widths.append(Image.open("picture").width)
     assert widths == 4 * [300] + 3 * [150]
+
+
+def test_overwriting_leaves_no_earlier_page(model_file, pictures):
+    def pages_after(**options):
+        artbench.predict(model_file, pictures / "red/0.jpg", "[a].csv", model=TINY, **options)
+        return {path.name for path in Path().glob("*.html")}
+
+    Path("[a]-page-2.html").write_text("<title>Suggested labels in [a].csv</title>")
+    Path("[a]-page-3.html").write_text("<title>My own notes</title>")
+    with pytest.raises(ArtbenchError, match="--overwrite"):
+        pages_after()
+    assert pages_after(overwrite=True) == {"[a].html", "[a]-page-3.html"}
+    assert pages_after(overwrite=True, show=0) == {"[a]-page-3.html"}
