@@ -40,11 +40,10 @@ def skipped_files(task: Task, images: ImageSet, used: Collection[str], report: P
     source = task.definition.source
     if not isinstance(source, FolderSource | SheetSource) or not isinstance(images, ImageFiles):
         return []
-    unused = "in no class folder" if isinstance(source, FolderSource) else "no label"
+    lacking = "in no class folder" if isinstance(source, FolderSource) else "no label"
+    unused = f"{lacking} that the task uses"
     return [
-        SkippedFile(
-            file=name, reason=f"{unused} that the task uses" if has_image_suffix(name) else "not named as an image"
-        )
+        SkippedFile(file=name, reason=unused if has_image_suffix(name) else "not named as an image")
         for name, path in files_under(images.root)
         if name not in used and path.resolve() != report.resolve()
     ]
