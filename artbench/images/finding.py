@@ -17,7 +17,7 @@ def has_image_suffix(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES
 
 
-def find_images(root: Path) -> dict[str, Path]:
+def find_images(root: Path, *, quiet: bool = False) -> dict[str, Path]:
     """Every image under `root`, by its relative path. Hidden and system files are passed over."""
     if not root.is_dir():
         raise ArtbenchError(f"There is no folder {root}.", "Check the path of the images.")
@@ -28,7 +28,7 @@ def find_images(root: Path) -> dict[str, Path]:
             others[path.suffix.lower() or "no extension"] += 1
         elif images.setdefault(name, path) != path:
             raise ArtbenchError(f"Two files are called {name}, in different Unicode forms.", "Rename one of them.")
-    if others:
+    if others and not quiet:
         kinds = some_of([f"{suffix} ({count})" for suffix, count in others.most_common()])
         say(f"Passed over files that are not named as images: {kinds}.")
     return images

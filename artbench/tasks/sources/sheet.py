@@ -81,7 +81,7 @@ def sheet_record(task: Task, classes: Collection[str]) -> SheetRecord:
     other_class = next((name for name in classes if spelling_key(name) == spelling_key(rename.get(other, other))), None)
     if not isinstance(source, SheetSource):
         return SheetRecord(other_class=other_class)
-    root, files, rows = _read(task)
+    root, files, rows = _read(task, quiet=True)  # listing the samples has said what is passed over
     rows, _ = _matched([row for row in rows if (row.label or row.left_out_term) and row.label_source != "model"], files)
     labels = usual_spellings(row.label for row in rows)
     used = {row.file for row in rows if rename.get(labels[row.label], labels[row.label]) in classes}
@@ -112,10 +112,10 @@ def read_label_rows(sheet: Path) -> list[LabelRow]:
     ]
 
 
-def _read(task: Task) -> tuple[Path, dict[str, Path], list[LabelRow]]:
+def _read(task: Task, quiet: bool = False) -> tuple[Path, dict[str, Path], list[LabelRow]]:
     source = task.source(SheetSource)
     root = Path(task.data).expanduser() if task.data else task.folder / _path(source.images)
-    return root, find_images(root), read_label_rows(task.folder / _path(source.sheet))
+    return root, find_images(root, quiet=quiet), read_label_rows(task.folder / _path(source.sheet))
 
 
 def _matched(rows: Sequence[LabelRow], files: Collection[str]) -> tuple[list[LabelRow], list[str]]:

@@ -189,7 +189,7 @@ def test_a_full_page_keeps_the_marked_rows_and_shares_its_pixels(monkeypatch):
     files = [Path(shutil.copy("sword.jpg", f"{n}.jpg")) for n in range(7)]
     rows = [row(str(n), files={"a.jpg": files[n]}, needs_review=n >= 4, in_sample=n == 2) for n in range(7)]
     assert [each["id"] for each in page_objects(write(rows, limit=3))] == ["2", "4", "5"]
-    assert "holds 3 of the 7 objects in the sheet, and lacks 1 that need review" in Path("labels.html").read_text()
+    assert "holds 3 of the 7 objects, and lacks 1 that need review" in Path("labels.html").read_text()
     monkeypatch.setattr(pages, "PAGE_PIXELS", (4 * 4 + 3) * 150**2)
     widths = []
     for each in page_objects(write(rows)):
