@@ -30,6 +30,7 @@ MORE_LABELS = {
     "yes": "Probably yes: it was still improving when the labels ran out.",
     "perhaps": "Perhaps: it improved at first, but the last gain is too small to be sure of.",
     "no sign": "There is no clear sign of it.",
+    "too few to tell": "The images are too few to tell.",
 }
 
 
@@ -106,9 +107,12 @@ def recommend(
     names = [name.strip() for given in models or () for name in given.split(",") if name.strip()]
 
     def show(answer: "Recommendation") -> None:
+        from artbench.collection.defaults import DEFAULT_REGIME
+
         show_recommendation(answer)
+        regime = [] if answer.tried[0].regime == DEFAULT_REGIME else ["--regime", answer.tried[0].regime]
         source = ["--task", task, *(["--data", data] if data else []), *(["--group-by", group_by] if group_by else [])]
-        _show_next("fit", *source, "--model", answer.model_argument, "--out", "model.safetensors")
+        _show_next("fit", *source, "--model", answer.model_argument, *regime, "--out", "model.safetensors")
 
     report(
         lambda: artbench.recommend(task, minutes=minutes, models=names, data=data, group_by=group_by, device=device),
@@ -171,18 +175,26 @@ def show_audit(found: "Audit") -> None:
 
 
 def show_recommendation(answer: "Recommendation") -> None:
+    from artbench.collection.recommend.search import NOTABLE_GAIN
+
     best, *others = answer.tried
     outlook = f"there is no telling how it will do on more, because {best.no_interval}"
     if best.interval:
         outlook = f"on more images like them, expect {' to '.join(map(percent, best.interval))}"
-    print_line(f"Use {best.model} ({best.summary})." if others else f"Only {best.model} was tried.", "bold")
+    verdict = f"Use {best.model} ({best.summary})." if others else f"Only {best.model} was tried."
+    if answer.too_few_to_tell:
+        verdict = f"The images are too few to tell which model is best. Start with {best.model} ({best.summary})."
+    print_line(verdict, "bold")
     print_line(
         f"It gave the right label to {percent(best.accuracy)} of {answer.images_used:,} images that it had not learned "
         f"from; {outlook}. Always answering with the commonest class gets "
         f"{percent(answer.majority_accuracy)}. Counting rare classes as much as common ones, it gets "
         f"{percent(best.balanced_accuracy)}."
     )
-    if (best.interval[0] if best.interval else best.accuracy) <= answer.majority_accuracy:
+    least, most = best.interval or (0, 1)
+    if least <= answer.majority_accuracy < most - NOTABLE_GAIN:
+        print_line("The images are too few to tell whether that is better than guessing, so do not rely on it yet.")
+    elif least <= answer.majority_accuracy:
         print_line(
             "That is not clearly better than guessing, so do not rely on it. These labels may not show in a photograph."
         )

@@ -38,7 +38,9 @@ class Job:
     def adapted(self, device: Device) -> Device:
         """The device at the precision that the run asks for, or else at the quickest that its model works in."""
         device = self.plan.adapted(device)
-        return device if self.plan.recipe.precision else suited_device(self.builder, device)
+        if self.plan.recipe.precision:
+            return device
+        return suited_device(self.builder, device, identity_key=self.identity.key)
 
     @cached_property
     def name(self) -> str:

@@ -54,14 +54,21 @@ def _owners(files: Collection[str], spellings: Mapping[str, str | None]) -> dict
         *folders, stem = map(_folded, without_extension(file).split("/"))
         if number := _number_of(stem, spellings):
             owners[file] = number
-        # 1994.1/1994.1.2.jpg shows a part.
-        if folders and (number := spellings.get(folders[-1])) and not stem.startswith(folders[-1] + "."):
+        if folders and (number := spellings.get(folders[-1])) and not _names_another(stem, folders[-1]):
             in_folders[file] = number
     # With plain numbers, 17/1.jpg is a view of object 17 if other folders have a 1.jpg too. Otherwise 17 is a box.
     uses = Counter(map(_name, in_folders))
     disputed = [file for file, number in in_folders.items() if owners.get(file, number) != number]
     boxes = {in_folders[file] for file in disputed if uses[_name(file)] < 2}
     return owners | {file: number for file, number in in_folders.items() if number not in boxes}
+
+
+def _names_another(stem: str, number: str) -> bool:
+    """Whether a name in an object's folder is that of a part or a neighbour: 1994.1.2 or 1994.12 in 1994.1."""
+    if number.isdecimal():
+        return stem.startswith(f"{number}.")
+    series = number.rstrip("0123456789") or number
+    return stem.startswith(series) and _number_of(stem, {number: number}) is None
 
 
 def _number_of(stem: str, spellings: Mapping[str, str | None]) -> str | None:

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from artbench.base.digests import digest_of
-from artbench.base.errors import ArtbenchError
-from artbench.base.memos import remembered_digest
+from artbench.base.errors import ArtbenchError, is_out_of_memory
+from artbench.base.memos import memoized, remembered_digest
 from artbench.base.progress import say
 from artbench.plugins.blame import blamed_on_spec
 from artbench.plugins.contract import Backbone, BuildRequest, ModelSpec
 from artbench.plugins.registry import builtin_specs
-from artbench.training.devices import CPU, HALF_TYPES, Device
+from artbench.training.devices import CPU, HALF_TYPES, Device, cpu_name
 from artbench.training.speedups.attention import fuse_attention
 from artbench.training.speedups.compiling import FixedShapeCompiler
 from artbench.training.speedups.frozen import FrozenKernels
@@ -85,14 +85,28 @@ class ModelBuilder:
         return features
 
 
-def suited_device(builder: ModelBuilder, device: Device, encoder: nn.Module | None = None) -> Device:
-    """A CPU goes back to fp32 for a model that fails in bf16, as one does that calls NumPy."""
+def suited_device(
+    builder: ModelBuilder, device: Device, encoder: nn.Module | None = None, identity_key: str | None = None
+) -> Device:
+    """A CPU goes back to fp32 for a model that fails in bf16, as one does that calls NumPy.
+
+    The answer is remembered under `identity_key`, so that a later run need not build the model for it.
+    """
     if not device.is_cpu or device.precision == "fp32" or builder.spec in builtin_specs(ModelSpec).values():
         return device
-    encoder = builder.build().encoder if encoder is None else encoder
-    with suppress(Exception), torch.no_grad(), device.autocast():
-        if encoder.eval()(builder.sample_inputs()).isfinite().all():
-            return device
+
+    def works() -> bool:
+        tried = builder.build().encoder if encoder is None else encoder
+        try:
+            with torch.no_grad(), device.autocast():
+                return bool(tried.eval()(builder.sample_inputs()).isfinite().all())
+        except Exception as error:
+            if isinstance(error, MemoryError) or is_out_of_memory(error):  # which says nothing about the model
+                raise
+            return False
+
+    if memoized(["works in", device.precision, cpu_name(), identity_key], works) if identity_key else works():
+        return device
     say(f"{builder.spec.name} does not work in {device.precision}, so it runs in fp32.")
     return replace(device, precision="fp32")
 

@@ -19,11 +19,12 @@ CPU_TRAINING_BATCH, GPU_TRAINING_BATCH = 8, 32
 def images_per_second(spec: ModelSpec, recipe: Recipe, device: Device) -> float:
     """Of feature extraction for a frozen recipe, else of training."""
     builder = ModelBuilder.of(spec, recipe.image_size, pretrained=False)
-    device = suited_device(builder, device)
+    encoder = builder.build().encoder if recipe.frozen else None
+    device = suited_device(builder, device, encoder)
     shape = recipe.image_size, recipe.image_size, 3
     with device.working(), device.seeded(0):
         if recipe.frozen:
-            extract = Extractor(builder, device)
+            extract = Extractor(builder, device, encoder)
             pixels = np.zeros((extract.batch_size, *shape), np.uint8)
             return len(pixels) / _seconds_per_call(lambda: extract(pixels))
         network = classifier(builder, 2, 0, device).train()

@@ -32,6 +32,10 @@ def write_photographs():
         photograph(Path("photos") / file)
 
 
+def extra(label, count, prefix="extra"):
+    return [[photograph(f"photos/{prefix}{number}.jpg").name, label, ""] for number in range(count)]
+
+
 def as_csv(rows=ROWS, header=HEADER, **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows([header, *rows])

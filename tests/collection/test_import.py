@@ -4,6 +4,7 @@ import shutil
 import sys
 import unicodedata
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -15,6 +16,7 @@ from collection.catalogue import (
     ROWS,
     as_csv,
     as_xlsx,
+    extra,
     imported,
     labels_of,
     photograph,
@@ -40,10 +42,6 @@ def one_label(label):
     return as_csv([[ROWS[0][0], label, ROWS[0][2]], *ROWS[1:]])
 
 
-def extra(label, count, prefix="extra"):
-    return [[photograph(f"photos/{prefix}{number}.jpg").name, label, ""] for number in range(count)]
-
-
 VARIANTS = {
     "semicolons in cp1252": as_csv(delimiter=";").encode("cp1252"),
     "tabs in UTF-16": as_csv(delimiter="\t").encode("utf-16"),
@@ -59,6 +57,9 @@ VARIANTS = {
     "no extension": each_name(lambda file: file.removesuffix(".jpg")),
     "other extension": each_name(lambda file: file.replace(".jpg", ".tif")),
     "Windows paths": each_name(lambda file: f"D:\\Scans\\{file}"),
+    "web addresses": each_name(lambda file: f"https://example.org/media/{quote(file)}?width=800#top"),
+    "names in a query": each_name(lambda file: f"http://example.org/get.ashx?db=1&value={quote(file)}"),
+    "IIIF": each_name(lambda file: f"https://example.org/iiif/{quote(file[:-4])}/full/max/0/default.jpg"),
     "closing separator": each_name(lambda file: f"{file};"),
     "repeated header": as_csv([*ROWS[:9], HEADER, *ROWS[9:]]),
     "label case": one_label("PASSMORE,deborah  griscom."),
@@ -89,6 +90,20 @@ def test_thumbnails_in_a_subfolder_do_not_make_names_ambiguous(variant):
     shutil.copytree("photos", "photos/thumbs")
     assert imported(VARIANTS[variant]).left_out == {"not_in_sheet": len(ROWS)}
     assert labels_of() == LABELS
+
+
+def test_web_addresses_download_nothing():
+    [note] = imported(VARIANTS["web addresses"] + "https://example.org/lost.jpg,None,x").notes
+    assert "Nothing is downloaded: 18 of 19" in note
+
+
+@pytest.mark.parametrize("columns", [{"file_column": None}, {"file_column": "Object", "group_column": None}])
+def test_photographs_are_found_by_object_number(columns):
+    views = [photograph(f"photos/{name}") for name in ("1994.12_front.jpg", "1994.12_back.jpg", "1994.14/a.jpg")]
+    result = imported([*ROWS, ["", "None", "1994.1"], ["", "Dürer", "1994.12"], ["", "None", "1994.14"]], **columns)
+    assert reasons(result) == {"1994.1": "file_not_found"}
+    assert labels_of() == LABELS | {"1994.12_front.jpg": "Dürer", "1994.12_back.jpg": "Dürer", "1994.14/a.jpg": "None"}
+    assert result.samples - result.groups == len(views) - 2
 
 
 def test_letters_that_case_folding_takes_apart():

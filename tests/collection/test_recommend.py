@@ -9,6 +9,7 @@ from PIL import Image
 
 import artbench
 from artbench import ArtbenchError
+from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME
 from artbench.collection.recommend import command, search
 from artbench.plugins.registry import find_model
 from artbench.tasks.samples import Sample
@@ -16,7 +17,8 @@ from artbench.training import features
 from collection.catalogue import UNREACHABLE
 from support import TINY, cli, write_class_folders
 
-TWIN, BLIND = (f"{Path(__file__).with_name('rival_models.py')}:{name}" for name in ("twin", "blind"))
+TWIN, BLIND, FLAT = (f"{Path(__file__).with_name('rival_models.py')}:{name}" for name in ("twin", "blind", "flat"))
+AS_FIT = {"regime": DEFAULT_REGIME, "set": {"framing": DEFAULT_FRAMING}}
 
 
 @pytest.fixture
@@ -46,11 +48,11 @@ def test_the_best_model_its_ties_and_one_that_does_not_download(pictures, rates,
         ("blind", False),
     ]
     assert (answer.model, answer.tried[0].licence) == (answer.tried[0].model, "Apache-2.0")
-    assert answer.tried[0].accuracy == run_tiny(regime="probe").metrics.accuracy.mean
+    assert answer.tried[0].accuracy == run_tiny(**AS_FIT).metrics.accuracy.mean
     [passed] = answer.passed_over
     assert (short(passed.model), passed.cause) == ("unreachable", "failed")
     assert "could not be downloaded" in passed.detail
-    fewest = run_tiny(regime="probe", fraction=answer.curve[0].fraction)
+    fewest = run_tiny(**AS_FIT, fraction=answer.curve[0].fraction)
     assert answer.curve[0].accuracy == pytest.approx(fewest.metrics.accuracy.mean)
 
 
@@ -88,7 +90,11 @@ def test_a_sample_keeps_the_balance_the_groups_and_the_small_classes():
 
 def test_more_labels_help_only_where_the_curve_still_rises(rates):
     plain = write_class_folders(Path("plain"), colours={"red": (250, 0, 0), "blue": (0, 0, 250)})
-    assert recommend(plain, TINY).more_labels_help == "no sign"
+    answer = recommend(plain, TINY, TWIN)
+    assert (answer.more_labels_help, answer.too_few_to_tell) == ("too few to tell", True)
+    plenty = write_class_folders(Path("plenty"), 110, colours={"red": (250, 0, 0), "blue": (0, 0, 250)})
+    answer = recommend(plenty, TINY, TWIN)
+    assert (answer.more_labels_help, answer.too_few_to_tell) == ("no sign", False)
     # Many classes, each a cloud of colours that a few examples do not pin down.
     chance = np.random.default_rng(0)
     for label in range(60):
@@ -118,7 +124,7 @@ def test_mistakes(pictures, options, cause):
 def test_the_command_answers_in_words(pictures):
     printed = cli("recommend", pictures, "--models", f"{TINY},{TWIN}", "--device", "cpu").stdout
     for words in (
-        "Use ./tiny_model.py:tiny",
+        "too few to tell which model is best. Start with ./tiny_model.py:tiny",
         "Too close to call",
         "Apache-2.0",
         "images a minute",
@@ -131,3 +137,16 @@ def test_the_command_answers_in_words(pictures):
 def test_the_next_command_keeps_the_folder_of_a_plugin_file(pictures):
     printed = cli("recommend", pictures, "--models", f"{TINY}:tiny", "--device", "cpu").stdout
     assert f"{TINY}:tiny" in shlex.split(printed.splitlines()[-1])
+
+
+def test_the_whole_object_is_seen_even_by_a_model_with_no_readable_layers(home, rates):
+    chance = np.random.default_rng(0)
+    for label, colour in {"red": (250, 0, 0), "blue": (0, 0, 250)}.items():
+        Path("swords", label).mkdir(parents=True)
+        for number in range(15):
+            pixels = chance.integers(0, 256, (32, 96, 3), np.uint8)
+            pixels[:, :24] = colour  # outside the central square
+            Image.fromarray(pixels).save(f"swords/{label}/{number}.png")
+    answer = recommend("swords", FLAT, TINY)
+    assert [(each.regime, each.accuracy) for each in answer.tried] == [("probe", 1), ("multilayer", 1)]
+    assert "--regime probe" in cli("recommend", "swords", "--models", FLAT, "--device", "cpu").stdout

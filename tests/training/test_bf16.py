@@ -13,6 +13,7 @@ import torch
 from torch.nn import functional
 
 import artbench
+from artbench.runner.job import prepare_job
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
 from artbench.training import devices
@@ -131,3 +132,11 @@ def test_a_model_that_needs_fp32_gets_it_in_every_command(run_tiny, pictures, na
     assert artbench.recommend(pictures, models="net.py").tried[0].accuracy > 0.9
     file = artbench.fit(pictures, "net.py", "model.safetensors").path
     assert artbench.predict(file, pictures, "labels.csv", model="net.py").failed == 0
+
+
+def test_whether_a_model_works_in_bf16_is_remembered(pictures, monkeypatch):
+    job = prepare_job(make_plan(RunOptions(task=pictures, model=TINY, regime="probe")))
+    monkeypatch.setattr(devices, "has_native_bf16", lambda: True)
+    assert job.adapted(choose_device("cpu")).precision == "bf16"
+    monkeypatch.setattr(type(job.builder), "build", lambda *_: pytest.fail("The model was built again"))
+    assert job.adapted(choose_device("cpu")).precision == "bf16"

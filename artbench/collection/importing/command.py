@@ -8,7 +8,9 @@ from pathlib import Path
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.files import Locations, PathLike, listed
-from artbench.collection.importing.provenance import KnownLabels, Photograph, placed, with_decisions
+from artbench.collection.importing.photographs import Photograph
+from artbench.collection.importing.provenance import KnownLabels
+from artbench.collection.importing.reviews import from_top_folder, placed, with_decisions
 from artbench.collection.importing.rows import (
     REASONS,
     Account,
@@ -109,8 +111,11 @@ def import_collection(
         encoding=encoding,
     )
     split_column = split_column or "split"
-    decisions = placed([*task_files.earlier_decisions(), *(d for path in reviews for d in read_decisions(path))], files)
-    photographs = _decided(photographs_of(catalogue, split_column, account), decisions, files, task_files, account)
+    photographs = photographs_of(catalogue, split_column, account)
+    labelled = {each.file for each in photographs if each.cell and each.label_source != "model"}
+    new = [decision for path in reviews for decision in from_top_folder(read_decisions(path), files, labelled)]
+    decisions = placed([*task_files.earlier_decisions(), *new], files)
+    photographs = _decided(photographs, decisions, files, task_files, account)
     _omit_unnamed(files, catalogue, photographs, account)
     known = KnownLabels(files)
     for path in suggested:

@@ -1,14 +1,13 @@
-"""Who gave each label, where the catalogue does not say: from `predict`'s sheets, decisions and earlier imports."""
+"""Who gave each label, where the catalogue does not say: from `predict`'s sheets and earlier imports."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from artbench.base.errors import ArtbenchError
-from artbench.images.finding import has_image_suffix
+from artbench.collection.importing.photographs import Photograph, folders_holding
 from artbench.sheets.catalogue import BETWEEN_NAMES
-from artbench.sheets.decisions import Decision
 from artbench.sheets.label_sources import SOURCE_COLUMN, SUGGESTION_COLUMNS, LabelSource, stated_source
 from artbench.sheets.matching import match_names
 from artbench.sheets.reading import Row, has_columns, read_rows
@@ -19,19 +18,6 @@ from artbench.tasks.sources.sheet import read_label_rows
 SHEET_SUFFIXES = (".csv", ".xlsx", ".xls", ".ods")
 
 Value = TypeVar("Value")
-
-
-class Photograph(NamedTuple):
-    """A photograph with what one row says about it."""
-
-    file: str
-    cell: str
-    group: str
-    split: str
-    label_source: LabelSource | None
-    row: int | None
-    name: str
-    """As the row names it."""
 
 
 class KnownLabels:
@@ -50,14 +36,15 @@ class KnownLabels:
 
     def search(self, folders: Iterable[Path], catalogue: Path, own_labels: Path) -> None:
         """For `predict`'s sheets and earlier imports. Other people's sheets that cannot be read are no fault."""
-        paths = {path.resolve(): path for folder in folders if folder.is_dir() for path in folder.iterdir()}
+        nearby = (path for folder in folders for path in folder.glob("*") if path.suffix.lower() in SHEET_SUFFIXES)
+        paths = {path.resolve(): path for path in nearby}
         paths.pop(catalogue.resolve(), None)
         # The task's own labels come last, since a person may have marked some there as reviewed.
         for path in sorted(paths.values(), key=lambda path: (path.name == own_labels.name, path)):
             if path.name.endswith(".labels.csv") and not has_columns(path, SUGGESTION_COLUMNS):
                 with suppress(ArtbenchError, OSError):
                     self._add_import(path, is_own=path.name == own_labels.name)
-            elif path.suffix.lower() in SHEET_SUFFIXES and has_columns(path, ["file", *SUGGESTION_COLUMNS]):
+            elif has_columns(path, ["file", *SUGGESTION_COLUMNS]):
                 self._found |= dict.fromkeys(self._suggestions(path), path)
 
     def _add_import(self, labels: Path, is_own: bool) -> None:
@@ -73,7 +60,12 @@ class KnownLabels:
         rows = [row for row in rows if tidy(row.cells["label"]) and stated_source(row) in (None, "model")]
         names = [(name, row) for row in rows for name in BETWEEN_NAMES.split(_text(row, "file")) if tidy(name)]
         matches = match_names([name for name, _ in names], self._files)
-        subjects = [(file, row) for (_, row), match in zip(names, matches, strict=True) for file in match.files]
+        folders = folders_holding({name for name, _ in names}, self._files)
+        subjects = [
+            (file, row)
+            for (name, row), match in zip(names, matches, strict=True)
+            for file in (*match.files, *(folder + name for folder in folders[name]))
+        ]
         subjects += [(spelling_key(_text(row, "id")), row) for row in rows if tidy(row.cells["id"])]
         return [(subject, spelling_key(_text(row, "label"))) for subject, row in subjects]
 
@@ -101,44 +93,3 @@ def _first(known: dict[tuple[str, str], Value], keys: Sequence[tuple[str, str]])
 
 def _text(row: Row, column: str) -> str:
     return from_editable_cell(row.cells[column].strip())
-
-
-def placed(decisions: Sequence[Decision], files: Collection[str]) -> list[Decision]:
-    """Each under its photograph's path in the folder, if that is found. Of two on one photograph, the later."""
-    matches = match_names([decision.file for decision in decisions], files)
-    renamed = [
-        decision._replace(file=match.files[0]) if len(match.files) == 1 else decision
-        for decision, match in zip(decisions, matches, strict=True)
-    ]
-    return list({decision.file: decision for decision in renamed}.values())
-
-
-def with_decisions(
-    photographs: Sequence[Photograph], decisions: Iterable[Decision]
-) -> tuple[list[Photograph], list[str]]:
-    """A decision replaces the catalogue's label, and holds for the object's photographs that have no person's label."""
-    on_file = {decision.file: decision for decision in decisions}
-    on_object = {each.group: on_file[each.file] for each in photographs if each.group and each.file in on_file}
-    decided, overruled = [], []
-    for each in photographs:
-        decision = on_file.get(each.file) or on_object.get(each.group)
-        if decision is None:
-            decided.append(each)
-            continue
-        agreeing = "", spelling_key(decision.label), spelling_key(decision.suggested)
-        differs = each.label_source != "model" and spelling_key(each.cell) not in agreeing
-        if differs and each.file not in on_file:
-            decided.append(each)
-            continue
-        decided.append(each._replace(cell=decision.label, label_source="reviewer"))
-        if differs:
-            overruled.append(f"{each.file} ({decision.label!r}, not {tidy(each.cell)!r})")
-    catalogued = {each.file for each in photographs}
-    decided += [
-        Photograph(
-            file, decision.label, "" if has_image_suffix(decision.id) else decision.id, "", "reviewer", None, file
-        )
-        for file, decision in on_file.items()
-        if file not in catalogued
-    ]
-    return decided, overruled

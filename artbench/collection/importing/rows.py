@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from artbench.base.errors import some_of
-from artbench.collection.importing.provenance import KnownLabels, Photograph
+from artbench.collection.importing.photographs import Photograph
+from artbench.collection.importing.provenance import KnownLabels
 from artbench.collection.importing.terms import TermOptions, terms_of
 from artbench.sheets.catalogue import CatalogueRow
 from artbench.sheets.label_sources import LabelSource

@@ -31,7 +31,9 @@ class TaskFiles:
         self._source = SheetSource(images=_relative(images, out.parent), sheet=_as_written(self.labels.name))
 
     def earlier_decisions(self) -> list[Decision]:
-        return read_decisions(self.decisions) if self.decisions.exists() else []
+        # A person may have deleted every row.
+        has_rows = self.decisions.exists() and self.decisions.read_bytes().rstrip(b",; \t\r\n").splitlines()[1:]
+        return read_decisions(self.decisions) if has_rows else []
 
     def write(
         self, entries: Sequence[LabelledFile], decisions: Sequence[Decision], inputs: Iterable[Path], overwrite: bool

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import Locations, PathLike, listed
+from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME
 from artbench.listing import list_models
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
@@ -27,15 +28,14 @@ def recommend(
     group_by: str | None = None,
     device: str | None = None,
 ) -> "Recommendation":
-    """Try `models`, or else every pretrained one that is installed, in the `probe` regime while the time lasts."""
+    """Try `models`, or else every pretrained one that is installed, as `fit` would train them, while the time lasts."""
     started = time.monotonic()
     if not 0 < minutes < math.inf:
         raise ArtbenchError(f"--minutes cannot be {minutes}.", "Give a number above 0, such as 10.")
     names = listed(models) or [*FIRST_CHOICES, *(model.name for model in list_models() if model.weights)]
-    plans = [
-        make_plan(RunOptions.of(task=task, model=name, regime="probe", data=data, group_by=group_by, pool_splits=True))
-        for name in dict.fromkeys(names)
-    ]
+    options = {"task": task, "data": data, "group_by": group_by, "pool_splits": True}
+    defaults = {"regime": DEFAULT_REGIME, "settings": {"framing": DEFAULT_FRAMING}}
+    plans = [make_plan(RunOptions.of(model=name, **options, **defaults)) for name in dict.fromkeys(names)]
 
     # Only now, so that a mistake in the options is reported without the wait for torch.
     from artbench.collection.recommend.search import ModelSearch

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from artbench.base.errors import ArtbenchError
 from artbench.base.progress import say
 from artbench.base.text import duration, percent
+from artbench.collection.defaults import with_usable_regime
 from artbench.results.predictions import Predictions
 from artbench.results.schema import Metrics
 from artbench.runner.cross_validation import CrossValidation, predictions_of
@@ -18,7 +19,7 @@ from artbench.runner.dry_run import DECODED_IMAGES_PER_SECOND, model_seconds
 from artbench.runner.job import Job, prepare_job
 from artbench.runner.plan import Plan
 from artbench.scoring.metrics import score
-from artbench.scoring.pairs import paired_difference, tied_with_leader
+from artbench.scoring.pairs import MIN_DISAGREEMENTS, Difference, paired_difference, tied_with_leader
 from artbench.tasks.loading import TaskData, list_task, load_task
 from artbench.tasks.samples import Sample, Task
 from artbench.tasks.splits import name_hash
@@ -31,12 +32,17 @@ CURVE_FRACTIONS = (0.32, 0.56)
 # A large collection is sampled so that the first model takes at most this share of the time, leaving some for others.
 FIRST_MODELS_SHARE = 0.4
 MIN_SAMPLE = 300
+# Where no difference shows but one of this size could hide, the images are too few to tell.
+NOTABLE_GAIN = 0.05
 DOWNLOADED_BYTES_PER_SECOND = 20_000_000
+
+MoreLabelsHelp = Literal["yes", "perhaps", "no sign", "too few to tell"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tried:
     model: str
+    regime: str
     summary: str
     licence: str
     accuracy: float
@@ -74,16 +80,19 @@ class Recommendation:
     majority_accuracy: float
     tried: list[Tried]
     """The most accurate first."""
+    too_few_to_tell: bool
+    """Whether a model that ties with the best may yet be worse or better by `NOTABLE_GAIN`."""
     passed_over: list[PassedOver]
     curve: list[CurvePoint]
     """The recommended model's accuracy after learning from a share of the labels."""
-    more_labels_help: Literal["yes", "perhaps", "no sign"]
+    more_labels_help: MoreLabelsHelp
     minutes: float
     seconds: float
 
 
 class _Scored(NamedTuple):
     job: Job
+    device: Device
     predictions: Predictions
     metrics: Metrics
     images_per_second: float
@@ -107,17 +116,18 @@ class ModelSearch:
         if rate is None:
             return
         if size not in self._data:
-            self._data[size] = load_task(self._task, [size], self._listing)
+            self._data[size] = load_task(self._task, [size], self._listing, plan.recipe.framing)
         with self._passing_over(plan):
-            job = prepare_job(plan, self._data[size])
+            job = with_usable_regime(prepare_job(plan, self._data[size]))
+            device = job.adapted(self._device)
             say(f"Trying {plan.model.name} on {len(job.data.table):,} images.")
             # The first model may run late, so that there is an answer.
             deadline = self._deadline if self._scored else math.inf
-            _, speed = cached_features(job.builder, job.identity, job.data, job.adapted(self._device), deadline)
+            _, speed = cached_features(job.builder, job.identity, job.data, device, deadline)
             if speed.hardware == self._device.hardware:
                 rate = max(rate, speed.images_per_second)  # other programs may have slowed either measurement
-            predictions = self._predictions(job)
-            self._scored.append(_Scored(job, predictions, score(predictions), rate))
+            predictions = _predictions(job, device)
+            self._scored.append(_Scored(job, device, predictions, score(predictions), rate))
             say(f"{plan.model.name} is right for {percent(self._scored[-1].metrics.accuracy.mean)}.")
 
     def recommendation(self) -> Recommendation:
@@ -129,8 +139,11 @@ class ModelSearch:
             )
         ranking = sorted(self._scored, key=lambda each: -each.metrics.accuracy.mean)
         best, ties = ranking[0], tied_with_leader([each.predictions for each in ranking])
-        gains = [paired_difference(best.predictions, self._predictions(best.job, share)) for share in CURVE_FRACTIONS]
-        rose_early, still_rising = (gain.decisive and gain.mean > 0 for gain in gains)
+        curve = [_predictions(best.job, best.device, share) for share in CURVE_FRACTIONS]
+        gains = [paired_difference(best.predictions, predictions) for predictions in curve]
+        groups = len(set(best.predictions.groups.tolist()))
+        rivals = [each.predictions for each, tied in zip(ranking[1:], ties[1:], strict=True) if tied]
+        leads = [paired_difference(best.predictions, rival) for rival in rivals]
         accuracies = [best.metrics.accuracy.mean - gain.mean for gain in gains] + [best.metrics.accuracy.mean]
         return Recommendation(
             task=self._task.definition.name,
@@ -141,16 +154,13 @@ class ModelSearch:
             sampled=len(self._listing.samples) < len(self._whole.samples),
             majority_accuracy=best.metrics.majority_accuracy,
             tried=[_described(scored, tied) for scored, tied in zip(ranking, ties, strict=True)],
+            too_few_to_tell=any(_could_be_notable(lead, groups) for lead in leads),
             passed_over=self._passed_over,
             curve=[CurvePoint(fraction=f, accuracy=a) for f, a in zip((*CURVE_FRACTIONS, 1), accuracies, strict=True)],
-            more_labels_help="yes" if still_rising else "perhaps" if rose_early else "no sign",
+            more_labels_help=_more_labels_help(gains, groups),
             minutes=(self._deadline - self._started) / 60,
             seconds=time.monotonic() - self._started,
         )
-
-    def _predictions(self, job: Job, fraction: float = 1.0) -> Predictions:
-        tested = CrossValidation(job, self._device).test_folds(fraction=fraction)
-        return predictions_of(job.data.table, [fold.outcome for fold in tested])
 
     def _rate_if_in_time(self, plan: Plan) -> float:
         """The model's images a second. Raises TimeoutError if it would not finish."""
@@ -181,6 +191,23 @@ class ModelSearch:
             self._passed_over.append(PassedOver(model=plan.model.name, cause="failed", detail=error.cause))
 
 
+def _predictions(job: Job, device: Device, fraction: float = 1.0) -> Predictions:
+    tested = CrossValidation(job, device).test_folds(fraction=fraction)
+    return predictions_of(job.data.table, [fold.outcome for fold in tested])
+
+
+def _could_be_notable(gain: Difference, groups: int) -> bool:
+    """With too few disagreements for an interval, the gain could be about as many objects as an interval needs."""
+    return (gain.interval[1] if gain.interval else gain.mean + MIN_DISAGREEMENTS / groups) > NOTABLE_GAIN
+
+
+def _more_labels_help(gains: Sequence[Difference], groups: int) -> MoreLabelsHelp:
+    rose_early, still_rising = (gain.decisive and gain.mean > 0 for gain in gains)
+    if still_rising or rose_early:
+        return "yes" if still_rising else "perhaps"
+    return "too few to tell" if _could_be_notable(gains[-1], groups) else "no sign"
+
+
 def sample_of(samples: Sequence[Sample], share: float) -> list[Sample]:
     """About `share` of each class's groups, but enough for five folds even if some prove damaged or identical."""
     share = max(share, MIN_SAMPLE / len(samples))
@@ -200,6 +227,7 @@ def _described(scored: _Scored, tied: bool) -> Tried:
     assert model.spec.weights
     return Tried(
         model=model.name,
+        regime=scored.job.plan.regime.name,
         summary=model.spec.summary,
         licence=model.spec.weights.licence,
         accuracy=scored.metrics.accuracy.mean,
