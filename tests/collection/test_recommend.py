@@ -9,6 +9,7 @@ from PIL import Image
 
 import artbench
 from artbench import ArtbenchError
+from artbench.cli.collection import recommend as recommend_command
 from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME
 from artbench.collection.recommend import command, search
 from artbench.plugins.registry import find_model
@@ -101,7 +102,7 @@ def test_more_labels_help_only_where_the_curve_still_rises(rates):
         Path(f"subtle/{label}").mkdir(parents=True)
         centre = chance.uniform(60, 200, (4, 4, 3))
         for number in range(5):
-            pixels = np.tile(centre + chance.normal(0, 10, centre.shape), (8, 8, 1))
+            pixels = np.tile(centre + chance.normal(0, 24, centre.shape), (8, 8, 1))
             pixels += np.kron(chance.normal(0, 12, (8, 8, 1)), np.ones((4, 4, 1)))  # or they would be near copies
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(f"subtle/{label}/{number}.png")
     answer = recommend("subtle", TINY)
@@ -139,7 +140,7 @@ def test_the_next_command_keeps_the_folder_of_a_plugin_file(pictures):
     assert f"{TINY}:tiny" in shlex.split(printed.splitlines()[-1])
 
 
-def test_the_whole_object_is_seen_even_by_a_model_with_no_readable_layers(home, rates):
+def test_the_whole_object_is_seen_even_by_a_model_with_no_readable_layers(home, rates, capsys):
     chance = np.random.default_rng(0)
     for label, colour in {"red": (250, 0, 0), "blue": (0, 0, 250)}.items():
         Path("swords", label).mkdir(parents=True)
@@ -149,4 +150,5 @@ def test_the_whole_object_is_seen_even_by_a_model_with_no_readable_layers(home, 
             Image.fromarray(pixels).save(f"swords/{label}/{number}.png")
     answer = recommend("swords", FLAT, TINY)
     assert [(each.regime, each.accuracy) for each in answer.tried] == [("probe", 1), ("multilayer", 1)]
-    assert "--regime probe" in cli("recommend", "swords", "--models", FLAT, "--device", "cpu").stdout
+    recommend_command("swords", models=[FLAT], device="cpu")
+    assert "--regime probe" in capsys.readouterr().out
