@@ -21,6 +21,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      # PyPI's torch for Linux brings gigabytes of CUDA libraries.
+      - run: pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
       - run: pip install .
       - run: artbench leaderboard build --out site
       - uses: actions/upload-pages-artifact@v4

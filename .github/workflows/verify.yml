@@ -11,7 +11,7 @@ permissions:
 jobs:
   verify:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 80 # beyond the reruns' own limit, so that the review is always written
     steps:
       - uses: actions/checkout@v7
         with:
@@ -26,6 +26,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install ./base
-      - name: Verify, and write the review to the run's summary
-        run: base/.github/verify-entries.sh base proposed >> "$GITHUB_STEP_SUMMARY"
+      # PyPI's torch for Linux brings gigabytes of CUDA libraries.
+      - run: pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+      - run: pip install "./base[transformers,open-clip]"
+      - name: Verify and rerun, and write the review to the run's summary
+        run: artbench review base proposed --minutes 60 >> "$GITHUB_STEP_SUMMARY"

@@ -1,7 +1,6 @@
 """`artbench reproduce`: runs a result again from its fields. Its recorded command is never used."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,28 +8,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, CheckFailed
 from artbench.base.files import PathLike, require_writable
 from artbench.base.home import cache_folder
+from artbench.board.rerun import INSTALLED_NAME
 from artbench.board.rules import key_identity
-from artbench.board.statements import Statement, agrees, claimed_accuracy, tolerance, write_statement
+from artbench.board.statements import agrees, claimed_accuracy, statement_of, tolerance, write_statement
 from artbench.board.verification import check_one
 from artbench.plugins.registry import pinned_name
 from artbench.results.official import changed_settings
-from artbench.results.predictions import Predictions
 from artbench.results.schema import Result
 from artbench.results.signing import signing_key
-from artbench.results.store import RESULT_FILE
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
 from artbench.tasks.definition import builtin_tasks, official_task
 
 if TYPE_CHECKING:
     from artbench.runner.job import Job
-
-# Built-in, in timm's own list, or in a plugin that the user has installed. Not a file, and not a place to fetch from.
-INSTALLED_NAME = re.compile(r"(?!.*\.(py|safetensors|bin|pth?|tar|ckpt)$)(timm:|\w[\w.-]*/)?\w[\w.+-]*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,20 +99,19 @@ def reproduce(
     from artbench.runner.job import prepare_job
     from artbench.training.devices import choose_device
 
-    chosen_device, key, digest = choose_device(device), signing_key(), content_digest(first.path / RESULT_FILE)
+    chosen_device, key = choose_device(device), signing_key()
     require_writable(first.path)
     job = prepare_job(plan)
     _require_same_inputs(first, job)
     # A place of its own, where finished folds outlive a kill but no finished run can stand in for this one.
-    out = cache_folder() / "reproductions" / digest[:16]
+    out = cache_folder() / "reproductions" / first.digest[:16]
     shutil.rmtree(out / job.name, ignore_errors=True)
     second = carry_out(job, out, chosen_device, key)
 
-    accuracy, same_answers = claimed_accuracy(second), _same_answers(first_rows, second.predictions())
+    accuracy, answers = claimed_accuracy(second), second.predictions().answers()
     statement = None
     if agrees(first, accuracy):
-        facts = second.model_dump(include={"hardware", "precision", "versions", "created", "signer"})
-        statement = write_statement(first, Statement(result_digest=digest, accuracy=accuracy, **facts), key)
+        statement = write_statement(first, statement_of(first, second), key)
         shutil.rmtree(second.path)
     return Reproduction(
         agrees=statement is not None,
@@ -126,7 +119,7 @@ def reproduce(
         claimed=fmean(claimed[number] for number in accuracy),
         reproduced=second.metrics.accuracy.mean,
         tolerance=tolerance(first, len(accuracy)),
-        same_answers=same_answers,
+        same_answers=len(answers & first_rows.answers()) / len(answers),
         independent=key.public_data != key_identity(first.signer.public_key),
         statement=statement,
         second_run=None if statement else second.path,
@@ -169,11 +162,3 @@ def _require_same_inputs(result: Result, job: "Job") -> None:
                 f"The {what} here are not those of the result, so a run would not test it.",
                 f"Give the same ones with {option}.",
             )
-
-
-def _same_answers(first: Predictions, second: Predictions) -> float:
-    earlier, later = (
-        {(sample_id, each.classes[answer]) for sample_id, answer in zip(each.ids, each.predicted, strict=True)}
-        for each in (first, second)
-    )
-    return len(earlier & later) / len(later)

@@ -1,6 +1,7 @@
-"""What a board's maintainer decides: whose keys are listed or revoked, and which image files are the real ones."""
+"""What a board's maintainer decides: whose keys are listed or revoked, and which images and weights are real."""
 
 import importlib.metadata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -20,7 +21,7 @@ ACCEPTED_FILE = "accepted.toml"
 RESULTS_FOLDER = "results"
 MAX_LIST_BYTES = 4_000_000
 
-SEE_DOCS = "docs/leaderboard.md gives the format."
+SEE_DOCS = "docs/verifying.md gives the format."
 
 
 class AcceptedData(Record):
@@ -29,19 +30,27 @@ class AcceptedData(Record):
     """For a task that does not pin its own."""
 
 
+class AcceptedModel(Record):
+    weights: tuple[Digest, ...] = ()
+    """For a built-in model that does not pin its own."""
+
+
 class AcceptedFile(Record):
     format_version: Literal[1] = 1
+    results: tuple[Digest, ...] = ()
+    """Of the `result.json` of each result that is implausible, and that the maintainer has found to be true."""
     tasks: dict[str, AcceptedData] = Field(default_factory=dict)
+    models: dict[str, AcceptedModel] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
-    """`Board()` is a user's own: it takes any key and any copy of a task's images."""
+    """`Board()` is a user's own: it takes any key, and any copy of a task's images or a model's weights."""
 
     signers: dict[bytes, list[tuple[str, SSHAllowedSignersEntry]]] | None = None
     """By public key: the principal and the restrictions of each of its lines."""
     revoked: frozenset[bytes] = frozenset()
-    accepted: dict[str, AcceptedData] | None = None
+    accepted: AcceptedFile | None = None
 
     @classmethod
     def of(cls, signers: PathLike | None, accepted: PathLike | None) -> "Board":
@@ -62,10 +71,11 @@ class Board:
             accepted=_read_accepted(accepted),
         )
 
-    def admitting(self, line: str) -> "Board":
-        """The board as it will be once the maintainer has listed a newcomer. A key that it knows stays as it is."""
-        entry = SSHAllowedSignersEntry(line)
-        return replace(self, signers={entry.key.public_data: [(line.split()[0], entry)]} | (self.signers or {}))
+    def admitting(self, lines: Iterable[str]) -> "Board":
+        """The board as it will be once the maintainer has listed newcomers. A key that it knows stays as it is."""
+        entries = {line.split()[0]: SSHAllowedSignersEntry(line) for line in lines}
+        newcomers = {entry.key.public_data: [(name, entry)] for name, entry in entries.items()}
+        return replace(self, signers=newcomers | (self.signers or {}))
 
     def is_revoked(self, public_key: str) -> bool:
         return key_identity(public_key) in self.revoked
@@ -135,8 +145,8 @@ def _read_revoked(path: Path) -> frozenset[bytes]:
     return frozenset(keys)
 
 
-def _read_accepted(path: Path) -> dict[str, AcceptedData]:
-    return read_toml(path, AcceptedFile, "list of accepted data", SEE_DOCS).tasks
+def _read_accepted(path: Path) -> AcceptedFile:
+    return read_toml(path, AcceptedFile, "list of accepted data", SEE_DOCS)
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

@@ -14,7 +14,7 @@ from artbench.base.files import write_atomically
 from artbench.base.records import Digest, Record, Share
 from artbench.results.schema import Result, Signer
 from artbench.results.signing import sign
-from artbench.results.store import RESULT_FILE, SavedResult, read_signed, signature_of
+from artbench.results.store import SavedResult, read_signed, signature_of
 
 STATEMENT_NAMESPACE = "artbench-reproduction"
 STATEMENTS_FOLDER = "reproductions"
@@ -55,6 +55,12 @@ def agrees(result: Result, accuracy: Mapping[int, float]) -> bool:
     return round(abs(gap), 9) <= tolerance(result, len(accuracy))
 
 
+def statement_of(result: SavedResult, second: Result) -> Statement:
+    """That `second` reproduces the result."""
+    facts = second.model_dump(include={"hardware", "precision", "versions", "created", "signer"})
+    return Statement(result_digest=result.digest, accuracy=claimed_accuracy(second), **facts)
+
+
 def write_statement(result: SavedResult, statement: Statement, key: asyncssh.SSHKey) -> Path:
     content = statement.model_dump_json(indent=2).encode() + b"\n"
     file = result.path / STATEMENTS_FOLDER / f"{content_digest(content)[:16]}.json"
@@ -72,7 +78,7 @@ def read_statements(result: SavedResult) -> dict[Path, Statement]:
         raise CheckFailed(f"It is over the limit of {MAX_STATEMENTS} reproductions.", remedy)
     statements = {file: read_signed(file, Statement, STATEMENT_NAMESPACE, MAX_STATEMENT_BYTES) for file in files}
     for file, statement in statements.items():
-        if statement.result_digest != content_digest(result.path / RESULT_FILE):
+        if statement.result_digest != result.digest:
             raise CheckFailed(f"{file} is about another result.", remedy)
         if not agrees(result, statement.accuracy):
             raise CheckFailed(f"{file} reports an accuracy that does not agree with the result.", remedy)

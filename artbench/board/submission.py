@@ -1,70 +1,103 @@
 """`artbench submit`: the maintainer's checks, then a copy into a checkout of the board."""
 
+import os
 import shlex
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from artbench.base.digests import content_digest
+from artbench.base.digests import content_digest, digest_of
 from artbench.base.errors import ArtbenchError, CheckFailed
 from artbench.base.files import PathLike, write_atomically
-from artbench.base.text import slug
+from artbench.base.text import percent, slug
 from artbench.board.keys import signer_line
-from artbench.board.rules import RESULTS_FOLDER, SIGNERS_FILE, Board, repository_board_folder
-from artbench.board.statements import STATEMENT_NAMESPACE, read_statements
-from artbench.board.verification import Standing, check_entrants, check_one
-from artbench.results.signing import RESULT_NAMESPACE
-from artbench.results.store import RESULT_FILE, SavedResult, find_results, write_folder
+from artbench.board.rules import RESULTS_FOLDER, SIGNERS_FILE, Board, key_identity, repository_board_folder
+from artbench.board.statements import (
+    STATEMENT_NAMESPACE,
+    STATEMENTS_FOLDER,
+    agrees,
+    claimed_accuracy,
+    read_statements,
+    statement_of,
+    write_statement,
+)
+from artbench.board.verification import Checked, Standing, check_entrants, results_on, results_under
+from artbench.results.signing import RESULT_NAMESPACE, signing_key
+from artbench.results.store import RESULT_FILE, SavedResult, load_result, signature_of, write_folder
+
+NOTHING_COPIED = "Nothing was copied. Mend or leave out those results; docs/verifying.md says what the board takes."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submitted:
+    source: Path
+    path: Path
+    """The folder of its configuration's row on the board."""
+    action: Literal["added", "reproduced", "already there"]
+    added: list[Path]
+    standing: Standing
+    reasons: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
+    results: list[Submitted]
     path: Path
-    """The result's folder on the board."""
+    """The result's folder on the board or, for several, the folder that holds them."""
     added: list[Path]
     """Empty if the board had it all already."""
     standing: Standing
+    """Pending if any of them is."""
     reasons: list[str]
     signer_line: str | None
-    """What the maintainer must list first, if the key is new to the board."""
+    """What the maintainer must list first: a line for each key that is new to the board."""
     reproducer_lines: list[str]
-    """The same for the keys of its reproductions, which do not count until they are listed."""
+    """The same for the keys of reproductions, which do not count until they are listed."""
     steps: list[str]
     """Shell commands that lead to the pull request."""
 
 
-def submit(result: PathLike, *, board: PathLike | None = None) -> Submission:
-    """Check a result as the maintainer will, and copy it with its reproductions into the checkout `board`.
+def submit(result: PathLike | Sequence[PathLike], *, board: PathLike | None = None) -> Submission:
+    """Check the results at or under `result` as the maintainer will, and copy all or none into the checkout `board`.
 
-    Nothing is committed or sent, and no file on the board is replaced.
+    A run of a configuration that the board has from another signer becomes a reproduction of that row. Nothing is
+    committed or sent, and no file on the board is replaced.
     """
-    saved, _ = check_one(result)
-    folder = _board_folder(board)
-    rules, held = Board.of(folder / SIGNERS_FILE, None), folder / RESULTS_FOLDER
-    line = signer_line(saved.signer.public_key)
-    [checked] = check_entrants([saved.path], rules.admitting(line), held, official_only=True)
-    if checked.problems:
-        raise CheckFailed(
-            f"The board would refuse {saved.path}. {' '.join(checked.problems)}",
-            "Nothing was copied. docs/leaderboard.md says what the board takes.",
-        )
-    target = _place(saved, held)
-    files = {file.relative_to(saved.path).as_posix(): file.read_bytes() for file in checked.files}
-    new = {name: content for name, content in files.items() if not (target / name).exists()}
-    if target.exists():
-        for name, content in new.items():
-            write_atomically(target / name, content)
-    else:
-        write_folder(target, new)
-    reproducers = {statement.signer.public_key for statement in read_statements(saved).values()}
-    unlisted = [key for key in reproducers - {saved.signer.public_key} if not rules.principal(key, STATEMENT_NAMESPACE)]
+    folders, home = results_under(result), _board_folder(board)
+    rules, held = Board.of(home / SIGNERS_FILE, None), results_on(home)
+    saved = list(map(load_result, folders))
+    listed = rules.admitting({signer_line(each.signer.public_key) for each in saved})
+    entrants = list(zip(saved, check_entrants(folders, listed, held, official_only=True), strict=True))
+    problems = {each.path: checked.problems or _cannot_reproduce(each, checked, listed) for each, checked in entrants}
+    if refused := [f"{path}: {' '.join(found)}" for path, found in problems.items() if found]:
+        raise CheckFailed(f"The board would refuse {len(refused):,} of {len(folders):,}.", NOTHING_COPIED, refused)
+
+    places = {content_digest(folder / RESULT_FILE): folder for folder in held if (folder / RESULT_FILE).is_file()}
+    submitted = []
+    with ExitStack() as undo:
+        for each, checked in entrants:
+            row = checked.repeats or each
+            name = "_".join([slug(row.task), slug(row.model), row.regime, row.digest[:12]])
+            target = places.get(row.digest, home / RESULTS_FOLDER / name)
+            added = _reproduce(target, each, listed, undo) if checked.repeats else _copy(checked, target, undo)
+            submitted.append(_submitted(checked, target, added))
+        undo.pop_all()
+
+    signers = {each.signer.public_key for each, checked in entrants if not checked.repeats}
+    rows = [load_result(each.path) for each in submitted]
+    reproducers = {statement.signer.public_key for row in rows for statement in read_statements(row).values()} - signers
     return Submission(
-        path=target,
-        added=[target / name for name in new],
-        standing=checked.standing,
-        reasons=checked.reasons,
-        signer_line=None if rules.principal(saved.signer.public_key, RESULT_NAMESPACE) else line,
-        reproducer_lines=sorted(signer_line(key) for key in unlisted if not rules.is_revoked(key)),
-        steps=_steps(folder, target, "Reproduce" if reproducers and RESULT_FILE not in new else "Add"),
+        results=submitted,
+        path=Path(os.path.commonpath([each.path for each in submitted])),
+        added=[file for each in submitted for file in each.added],
+        standing="pending" if any(each.standing == "pending" for each in submitted) else "official",
+        reasons=list(dict.fromkeys(reason for each in submitted for reason in each.reasons)),
+        signer_line="\n".join(_unlisted(signers, RESULT_NAMESPACE, rules)) or None,
+        reproducer_lines=_unlisted(reproducers, STATEMENT_NAMESPACE, rules),
+        steps=_steps(home, submitted),
     )
 
 
@@ -78,22 +111,73 @@ def _board_folder(board: PathLike | None) -> Path:
     raise ArtbenchError(f"{board} has no leaderboard/{SIGNERS_FILE}.", "Give your checkout of artbench as --board.")
 
 
-def _place(result: SavedResult, held: Path) -> Path:
-    """Where the board has this very result already, or else a name that no other result can have."""
-    digest = content_digest(result.path / RESULT_FILE)
-    for folder in find_results(held) if held.is_dir() else []:
-        if (folder / RESULT_FILE).is_file() and content_digest(folder / RESULT_FILE) == digest:
-            return folder
-    return held / "_".join([slug(result.task), slug(result.model), result.regime, digest[:12]])
+def _cannot_reproduce(result: SavedResult, checked: Checked, board: Board) -> list[str]:
+    if not (first := checked.repeats):
+        return []
+    if not agrees(first, claimed_accuracy(result)):
+        ours, theirs = (percent(each.metrics.accuracy.mean) for each in (result, first))
+        remedy = "Retract that first" if _same_signer(first, result, board) else "Take it up with the maintainer"
+        return [f"Its {ours} does not agree with the {theirs} of its configuration's row, {first.path}. {remedy}."]
+    if not _same_signer(first, result, board) and signing_key().public_data != key_identity(result.signer.public_key):
+        return [f"It reproduces {first.path}, which only its own key can sign for. Set ARTBENCH_SIGNING_KEY to that."]
+    return []
 
 
-def _steps(board: Path, target: Path, verb: str) -> list[str]:
-    branch = f"{verb.lower()}-{slug(target.name[-12:])}"
+def _same_signer(first: SavedResult, second: SavedResult, board: Board) -> bool:
+    return len({board.principal(each.signer.public_key, RESULT_NAMESPACE) for each in (first, second)}) == 1
+
+
+def _copy(checked: Checked, target: Path, undo: ExitStack) -> list[Path]:
+    files = {file.relative_to(checked.path).as_posix(): file.read_bytes() for file in checked.files}
+    new = {name: content for name, content in files.items() if not (target / name).exists()}
+    if target.exists():
+        for name, content in new.items():
+            write_atomically(target / name, content)
+            undo.callback((target / name).unlink)
+    else:
+        write_folder(target, new)
+        undo.callback(shutil.rmtree, target)
+    return [target / name for name in new]
+
+
+def _reproduce(target: Path, second: SavedResult, board: Board, undo: ExitStack) -> list[Path]:
+    first = load_result(target)
+    statement = statement_of(first, second)
+    if _same_signer(first, second, board) or statement in read_statements(first).values():
+        return []
+    file = write_statement(first, statement, signing_key())
+    added = [file, signature_of(file)]
+    for each in added:
+        undo.callback(each.unlink)
+    return added
+
+
+def _submitted(checked: Checked, target: Path, added: list[Path]) -> Submitted:
+    return Submitted(
+        source=checked.path,
+        path=target,
+        action="added" if target / RESULT_FILE in added else "reproduced" if added else "already there",
+        added=added,
+        standing=checked.standing,
+        reasons=checked.reasons,
+    )
+
+
+def _unlisted(keys: set[str], namespace: str, board: Board) -> list[str]:
+    return sorted(signer_line(key) for key in keys if not (board.principal(key, namespace) or board.is_revoked(key)))
+
+
+def _steps(board: Path, submitted: Sequence[Submitted]) -> list[str]:
+    targets = sorted({each.path for each in submitted})
+    # By the folders, and not by what was just written: `reproduce` may have put its statement on the board itself.
+    reproduces = all(each.action != "added" and (each.path / STATEMENTS_FOLDER).is_dir() for each in submitted)
+    verb = "Reproduce" if reproduces else "Add"
+    branch = f"{verb.lower()}-{digest_of([target.name for target in targets])[:12]}"
     commands = [
         ["cd", str(board)],
         ["git", "switch", "--create", branch],
-        ["git", "add", target.relative_to(board).as_posix()],
-        ["git", "commit", "--message", f"{verb} {target.name}"],
+        ["git", "add", *(target.relative_to(board).as_posix() for target in targets)],
+        ["git", "commit", "--message", f"{verb} {targets[0].name if len(targets) == 1 else f'{len(targets)} results'}"],
         ["git", "push", "--set-upstream", "origin", branch],
         ["gh", "pr", "create", "--fill"],
     ]

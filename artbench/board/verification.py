@@ -1,15 +1,18 @@
-"""`artbench verify`: checks results offline, with no images and no torch, and runs none of their code."""
+"""`artbench verify`: checks results, and runs none of their code. Only a rerun needs images, torch or a network."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal
 
 from artbench.base.errors import ArtbenchError, CheckFailed, some_of
-from artbench.base.files import PathLike
+from artbench.base.files import PathLike, listed
+from artbench.board.configurations import configuration_of
 from artbench.board.copies import find_copies
 from artbench.board.pending import reasons_to_wait
+from artbench.board.rerun import DEFAULT_MINUTES, Rerun, not_rerun, rerun_all
 from artbench.board.rescoring import WRONG_ROWS, implausible_fields, inconsistencies
 from artbench.board.rules import RESULTS_FOLDER, Board, key_identity
 from artbench.board.statements import STATEMENT_NAMESPACE, Statement, read_statements
@@ -38,6 +41,8 @@ class Judgement:
     """The principal that its key is listed for."""
     reproduced_by: list[str] = field(default_factory=list)
     """The other listed principals who ran it again and agree."""
+    rerun: Rerun | None = None
+    """If one was asked for, and the result had passed until then."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +66,8 @@ class Checked(Judgement):
     reproduced_folds: dict[str, list[int]] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     """All that belongs to the result, statements included."""
+    repeats: SavedResult | None = None
+    """Another run of its configuration, which is on the board or ahead of it in joining."""
 
     def failing(self, *problems: str) -> "Checked":
         found = [*self.problems, *(problem[:MAX_PROBLEM_LENGTH] for problem in problems)]
@@ -85,20 +92,52 @@ def verify(
     signers: PathLike | None = None,
     accepted: PathLike | None = None,
     official_only: bool = False,
+    rerun: bool = False,
+    data: PathLike | None = None,
+    minutes: float = DEFAULT_MINUTES,
 ) -> Verification:
     """Check each result at or under `paths`: its signature, its test rows, every metric, and whether it is official.
 
-    With `signers`, an allowed-signers file, an unlisted key fails, and so does a copy of a result in the `results`
-    folder beside that file. With `official_only`, so does a result that the board could never rank.
+    With `signers`, an allowed-signers file, an unlisted key fails, and so does a copy or a repeat of a result in the
+    `results` folder beside that file. With `official_only`, so does a result that the board could never rank.
+    With `rerun`, frozen runs on small tasks are done again, on `data` or a download, for up to so many `minutes`.
     """
-    given = [paths] if isinstance(paths, str) or not isinstance(paths, Sequence) else paths
-    folders = {folder.resolve(): folder for path in given for folder in _results_under(path)}
-    if not folders:
-        raise ArtbenchError("There is nothing to verify.", GIVE_A_RESULT)
-    board = Board.of(signers, accepted)
-    held = None if signers is None else Path(signers).expanduser().with_name(RESULTS_FOLDER)
-    verdicts = [each.verdict() for each in check_entrants(list(folders.values()), board, held, official_only)]
-    return Verification(ok=all(verdict.ok for verdict in verdicts), results=verdicts)
+    if data is not None and not rerun:
+        raise ArtbenchError("Only a rerun reads images.", "Add --rerun, or leave out --data.")
+    held = None if signers is None else results_on(Path(signers).expanduser().parent)
+    checked = check_entrants(results_under(paths), Board.of(signers, accepted), held, official_only)
+    checked = without_repeats(checked)
+    return verification_of(with_reruns(checked, data, minutes) if rerun else checked)
+
+
+def verification_of(checked: Sequence[Checked]) -> Verification:
+    return Verification(ok=not any(each.problems for each in checked), results=[each.verdict() for each in checked])
+
+
+def without_repeats(checked: Sequence[Checked]) -> list[Checked]:
+    return [
+        each.failing(
+            f"Its configuration has a row already, {each.repeats.path}. `artbench submit` turns another signer's "
+            "run into a reproduction of it."
+        )
+        if each.repeats
+        else each
+        for each in checked
+    ]
+
+
+def with_reruns(checked: Sequence[Checked], data: PathLike | None, minutes: float) -> list[Checked]:
+    ranked = [each.result for each in checked if each.result and each.standing != "unofficial"]
+    reruns = rerun_all(ranked, data, minutes)
+
+    def judged(each: Checked) -> Checked:
+        if each.problems or not each.result:
+            return each
+        rerun = reruns.get(each.result.path, not_rerun("it is unofficial"))
+        each = replace(each, rerun=rerun)
+        return each.failing(f"A rerun disagrees: {rerun.detail}.") if rerun.outcome == "disagrees" else each
+
+    return list(map(judged, checked))
 
 
 def check_one(path: PathLike) -> tuple[SavedResult, Predictions]:
@@ -110,31 +149,65 @@ def check_one(path: PathLike) -> tuple[SavedResult, Predictions]:
 
 
 def only_result(path: PathLike) -> Path:
-    folders = _results_under(path)
+    folders = results_under(path)
     if len(folders) > 1:
         raise ArtbenchError(f"There are {len(folders)} results under {path}.", f"Name one: {some_of(folders)}.")
     return folders[0]
 
 
-def _results_under(path: PathLike) -> list[Path]:
-    if folders := find_results(Path(path)):
-        return folders
-    raise ArtbenchError(f"There are no results under {path}.", GIVE_A_RESULT)
+def results_under(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    folders = {}
+    for path in listed(paths):
+        if not (found := find_results(Path(path))):
+            raise ArtbenchError(f"There are no results under {path}.", GIVE_A_RESULT)
+        folders |= {folder.resolve(): folder for folder in found}
+    if not folders:
+        raise ArtbenchError("No result was given.", GIVE_A_RESULT)
+    return list(folders.values())
 
 
-def check_entrants(folders: Sequence[Path], board: Board, held: Path | None, official_only: bool) -> list[Checked]:
-    """Check results that are to join those under `held`."""
+def results_on(board: Path) -> list[Path]:
+    """Git keeps no empty folder, so a new board has none."""
+    return find_results(board / RESULTS_FOLDER) if (board / RESULTS_FOLDER).is_dir() else []
+
+
+def check_entrants(
+    folders: Sequence[Path], board: Board, held: Sequence[Path] | None, official_only: bool
+) -> list[Checked]:
+    """Check results that are to join those in `held`, which is None if they are for no board."""
     entering = {folder.resolve() for folder in folders}
-    others = (
-        [other for other in find_results(held) if other.resolve() not in entering] if held and held.is_dir() else []
-    )
-    checked = check_results([*others, *folders], board)[len(others) :]
+    # Only a result on the same test rows can be copied or repeated, and most of the time goes on reading predictions.
+    tasks = set(map(_test_rows, folders)) if held else set()
+    others = [other for other in held or () if other.resolve() not in entering and _test_rows(other) in tasks]
+    checked = check_results([*others, *folders], board)
     return [
         each.failing(f"The board takes official results only, and {'; '.join(each.reasons)}.")
         if official_only and each.standing == "unofficial" and not each.problems
         else each
-        for each in checked
+        for each in (checked if held is None else _with_earlier_runs(checked))[len(others) :]
     ]
+
+
+def _test_rows(folder: Path) -> str | None:
+    try:
+        return load_result(folder).data.test_rows_digest
+    except (ArtbenchError, OSError):  # which is reported where the result is checked
+        return None
+
+
+def _with_earlier_runs(checked: Sequence[Checked]) -> list[Checked]:
+    """Earlier in the list, and never by date. A pending result does not take an official one's place."""
+    runs: defaultdict[Hashable, list[tuple[Standing, SavedResult]]] = defaultdict(list)
+    marked = list(checked)
+    for place, each in enumerate(checked):
+        if each.result and each.standing != "unofficial":
+            earlier = runs[configuration_of(each.result)]
+            rivals = [other for standing, other in earlier if standing in ("official", each.standing)]
+            if rivals and each.result.digest not in {other.digest for _, other in earlier}:
+                marked[place] = replace(each, repeats=rivals[0])
+            else:
+                earlier.append((each.standing, each.result))
+    return marked
 
 
 def check_results(folders: Sequence[Path], board: Board | None) -> list[Checked]:
@@ -182,7 +255,7 @@ def _check(folder: Path, board: Board) -> Checked:
     except OSError as error:
         return Checked(path=folder).failing(f"Cannot read {error.filename}: {error.strerror}.")
     against = unofficial_reasons(result)
-    waiting = [] if against else reasons_to_wait(result, board)
+    waiting = [] if against or problems else reasons_to_wait(result, predictions, board)
     if result.official and against:
         problems.append(f"It claims to be official, but {'; '.join(against)}.")
     signer = board.principal(result.signer.public_key, RESULT_NAMESPACE)
@@ -211,7 +284,7 @@ def _refusals(result: SavedResult, signer: str | None, files: list[Path], board:
         problems.append(f"Its key is not listed, or no longer valid: {result.signer.public_key}")
     if board.signers is not None and any(file.is_symlink() for file in files):
         problems.append("Some of its files are links, which a board does not take.")
-    accepted, data = (board.accepted or {}).get(result.task), result.data
+    accepted, data = board.accepted and board.accepted.tasks.get(result.task), result.data
     claims_the_task = official_task(data.split, data.table_digest, data.classes) is not None
     if (
         claims_the_task

@@ -1,5 +1,6 @@
 """The commands that check and publish results."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,35 +28,43 @@ key_app = Typer(no_args_is_help=True)
 app.add_typer(key_app, name="key", help="The key that signs your results.")
 
 ResultArgument = Annotated[Path, Argument(help="A result's folder.")]
+ResultsArgument = Annotated[list[Path], Argument(help="Results, or folders that hold results.")]
+Minutes = Annotated[float, Option(help="The time limit for all the reruns together.")]
 CLASSES_SHOWN = 10
 
 
 @app.command(cls=Command)
 def verify(
-    paths: Annotated[list[Path], Argument(help="Results, or folders that hold results.")],
+    paths: ResultsArgument,
     signers: Annotated[Path | None, Option(help="A board's allowed_signers. An unlisted key then fails.")] = None,
     accepted: Annotated[Path | None, Option(help="A board's accepted.toml, if not the one beside --signers.")] = None,
     official_only: Annotated[bool, Option("--official-only", help="Fail a result that is not official.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print a review comment.")] = False,
+    rerun: Annotated[bool, Option("--rerun", help="Run frozen results on small tasks again, and compare.")] = False,
+    data: options.Data = None,
+    minutes: Minutes = 60,
     as_json: AsJson = False,
 ) -> None:
     """Check signatures, test rows and recipes, and recompute every metric from the predictions."""
     if markdown and as_json:
         raise ArtbenchError("--markdown and --json both print on stdout.", "Give one of them.")
 
-    def show(verification: "Verification") -> None:
-        from artbench.board.review import review_comment, tally, verdict_line
+    call = partial(artbench.verify, paths, signers=signers, accepted=accepted, official_only=official_only)
+    show = _show_review if markdown else _show_verification
+    if not report(lambda: call(rerun=rerun, data=data, minutes=minutes), show, as_json).ok:
+        raise Exit(1)
 
-        if markdown:
-            print(review_comment(verification))
-            return
-        for verdict in verification.results:
-            print_line(verdict_line(verdict))
-        print_line(tally(verification), "bold")
 
-    if not report(
-        lambda: artbench.verify(paths, signers=signers, accepted=accepted, official_only=official_only), show, as_json
-    ).ok:
+@app.command(cls=Command)
+def review(
+    base: Annotated[Path, Argument(help="A checkout of the board, which gives the keys and the accepted digests.")],
+    proposed: Annotated[Path, Argument(help="A checkout whose last commit is the pull request.")],
+    data: options.Data = None,
+    minutes: Minutes = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Verify and rerun the results of a pull request, and print the review in Markdown."""
+    if not forward(artbench.review_pull_request, locals(), _show_review).ok:
         raise Exit(1)
 
 
@@ -85,12 +94,12 @@ def reproduce(
 
 @app.command(cls=Command)
 def submit(
-    result: ResultArgument,
+    paths: ResultsArgument,
     board: Annotated[Path | None, Option(help="Your checkout of the board. By default the one you are in.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a result as the maintainer will, and copy it into a checkout of the board."""
-    report(lambda: artbench.submit(result, board=board), _show_submission, as_json)
+    """Check results as the maintainer will, and copy all or none into a checkout of the board."""
+    report(lambda: artbench.submit(paths, board=board), _show_submission, as_json)
 
 
 @key_app.command("show", cls=Command)
@@ -123,6 +132,20 @@ def build(
         print_line(f"Open {site.index}")
 
     report(lambda: artbench.build_leaderboard(results_dir, out=out, signers=signers, accepted=accepted), show, as_json)
+
+
+def _show_verification(verification: "Verification") -> None:
+    from artbench.board.review import tally, verdict_line
+
+    for verdict in verification.results:
+        print_line(verdict_line(verdict))
+    print_line(tally(verification), "bold")
+
+
+def _show_review(verification: "Verification") -> None:
+    from artbench.board.review import review_comment
+
+    print(review_comment(verification))
 
 
 def _points(gap: "Comparison | ClassDifference") -> tuple[str, str]:
@@ -173,9 +196,12 @@ def _show_reproduction(reproduction: "Reproduction") -> None:
 
 
 def _show_submission(submission: "Submission") -> None:
-    print_line(f"Checks passed. {'Copied to' if submission.added else 'It is already at'} {submission.path}", "bold")
-    if submission.reasons:
-        print_line(f"It stays pending, and unranked, while {'; '.join(submission.reasons)}.")
+    words = {"added": "Copied to", "reproduced": "Reproduces", "already there": "The board has it already, as"}
+    for each in submission.results:
+        print_line(f"{words[each.action]} {each.path}")
+        if each.reasons:
+            print_line(f"  It stays pending, and unranked, while {'; '.join(each.reasons)}.")
+    print_line("Checks passed.", "bold")
     print_line("To open the pull request from your fork:")
     for step in submission.steps:
         print_line(f"  {step}")
@@ -183,6 +209,6 @@ def _show_submission(submission: "Submission") -> None:
         print_line("The key is unlisted, so the pull request fails its check until the maintainer lists it.")
     if submission.reproducer_lines:
         print_line("A reproduction's key is unlisted, so it does not count until the maintainer lists it.")
-    for line in filter(None, [submission.signer_line, *submission.reproducer_lines]):
+    for line in [*(submission.signer_line or "").splitlines(), *submission.reproducer_lines]:
         print_line("Put this line in the description, with the name that you want as its first word:")
         print_line(f"  {line}")

@@ -152,6 +152,9 @@ class ModelSpec:
     """The commit that the model's configuration was read from."""
     earlier_weights: Mapping[int, Weights] = field(default_factory=dict, hash=False)
     """What a built-in model declared under an earlier protocol, whose results stay official."""
+    parameters: int | None = None
+    """Of a built-in model's encoder, like `width`. The verifier holds results to both without building it."""
+    width: int | None = None
 
     def __post_init__(self) -> None:
         _check_spec(self)

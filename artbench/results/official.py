@@ -82,11 +82,19 @@ def _model_departures(run: RunSettings) -> Iterator[str]:
         "image sizes": (tuple(details.sizes or ()), tuple(wanted.sizes or ())),
     }
     if weights and weights.declared:
-        declared = [spec.weights, spec.earlier_weights.get(run.protocol_version)]
-        facts["weights"] = any(_are_declared(weights, each) for each in declared if each), True
+        facts["weights"] = declared_weights(run) is not None, True
     for fact, (claimed, known) in facts.items():
         if claimed != known:
             yield f"it departs from the built-in {spec.name} in its {fact}"
+
+
+def declared_weights(run: RunSettings) -> Weights | None:
+    """The built-in model's weights that the run has, if it has them."""
+    weights, spec = run.model_details.weights, builtin_specs(ModelSpec).get(run.model)
+    if weights is None or spec is None:
+        return None
+    declared = [spec.weights, spec.earlier_weights.get(run.protocol_version)]
+    return next((each for each in declared if each and _are_declared(weights, each)), None)
 
 
 def _are_declared(weights: WeightsRecord, declared: Weights) -> bool:

@@ -38,6 +38,10 @@ class Predictions:
     def predicted(self) -> Rows:
         return self.ranked[:, 0]
 
+    def answers(self) -> set[tuple[str, str]]:
+        """Each id with the name of its predicted class."""
+        return {(sample_id, self.classes[answer]) for sample_id, answer in zip(self.ids, self.predicted, strict=True)}
+
     def fold_weights(self) -> NDArray[np.float64]:
         """Each image's share in the mean over folds, which is the accuracy that a result reports."""
         sizes = np.bincount(self.folds)

@@ -42,6 +42,11 @@ class SavedResult(Result):
         """The folder of logits and weights, if the run had `--keep`."""
         return folder if (folder := self.path / KEPT_FOLDER).is_dir() else None
 
+    @property
+    def digest(self) -> str:
+        """Of `result.json`, which covers the predictions."""
+        return content_digest(self.path / RESULT_FILE)
+
     def predictions(self) -> Predictions:
         return unpack_predictions(_packed_predictions(self), list(self.data.classes))
 

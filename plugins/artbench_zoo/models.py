@@ -47,6 +47,29 @@ PINS = {
         "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"),
 }  # fmt: skip
 
+# The parameters and width of each encoder, at the size of its official recipe.
+SIZES = {
+    "vit_b_16": (85_798_656, 768),
+    "swin_b": (86_743_224, 1024),
+    "beit_b_16": (85_761_984, 768),
+    "deit_b_16": (85_798_656, 768),
+    "vgg19": (139_570_240, 4096),
+    "resnet50": (23_508_032, 2048),
+    "efficientnetv2_m": (51_083_442, 2152),
+    "convnext_b": (87_566_464, 1024),
+    "vit_art": (5_001_984, 256),
+    "mixer_art": (18_261_504, 512),
+    "dinov2_s": (21_628_800, 384),
+    "dinov2_b": (85_724_928, 768),
+    "clip_b_16": (85_799_424, 768),
+    "clip_b_32": (87_456_000, 768),
+    "siglip2_b_16": (92_884_224, 768),
+    "swin_t": (27_519_354, 768),
+    "convnext_t": (27_820_128, 768),
+    "resnet18": (11_176_512, 512),
+    "mobilenetv3_l": (4_202_032, 1280),
+}
+
 
 def _from_timm(
     name: str,
@@ -183,4 +206,7 @@ SHELF = [
     _from_timm("mobilenetv3_l", "MobileNetV3-Large", "cnn", "mobilenetv3_large_100.ra_in1k", IN_1K),
 ]
 
-MODELS = TRANSFER_PAPER + WIKIART_PAPER + SHELF
+MODELS = [
+    replace(spec, parameters=SIZES[spec.name][0], width=SIZES[spec.name][1])
+    for spec in TRANSFER_PAPER + WIKIART_PAPER + SHELF
+]

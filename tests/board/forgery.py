@@ -72,25 +72,28 @@ def model_details(name):
     if "/" in name:
         weights = {"source": name, "digest": digest_of(name)}
     weights |= {"revision": None, "licence": None, "trained_on": spec.weights.trained_on, "declared": True}
-    size = {"parameters": int(weights["digest"][:6], 16), "width": 8}
+    size = {"parameters": spec.parameters, "width": spec.width}
+    if "/" in name or not spec.parameters:
+        size = {"parameters": 1000 + int(weights["digest"][:6], 16), "width": 8}
     return (
-        {"summary": "", "family": spec.family, "weights": weights, "provider": PROVIDER}
+        {"summary": spec.summary, "family": spec.family, "weights": weights, "provider": PROVIDER}
         | size
         | vars(spec.preprocessing)
     )
 
 
-def fold_record(fold, seconds):
-    rows = TABLE.fold(fold)
+def fold_record(fold, seconds, accuracy, fraction=1.0):
+    rows = TABLE.fold(fold, fraction)
+    accuracy = round(accuracy * len(rows.validation)) / len(rows.validation)
     return {
         "fold": fold,
         **{f"{side}_images": len(getattr(rows, side)) for side in rows._fields},
         "chosen": 1e-3,
-        "trials": [{"value": 1e-3, "validation_loss": 1.0, "validation_accuracy": 0.5}],
+        "trials": [{"value": 1e-3, "validation_loss": 1.0, "validation_accuracy": accuracy}],
         "epochs": 12,
         "best_epoch": 2,
         "hit_epoch_cap": False,
-        "curves": {"train_loss": [1.0] * 12, "validation_loss": [1.0] * 12, "validation_accuracy": [0.5] * 12},
+        "curves": {"train_loss": [1.0] * 12, "validation_loss": [1.0] * 12, "validation_accuracy": [accuracy] * 12},
         "seconds": seconds,
         "seconds_per_epoch": seconds / 12,
         "peak_memory_bytes": None,
@@ -104,6 +107,7 @@ def make_result(folder, model="resnet18", predictions=None, by="ada", optimizer=
     seed = int(digest_of(folder.name)[:6], 16)
     predictions = predictions or guesses(seed)
     packed, details = pack_predictions(predictions), model_details(model)
+    accuracy = float(np.mean(predictions.predicted == predictions.labels))
     fields = {
         "protocol_version": PROTOCOL_VERSION,
         "official": True,
@@ -140,7 +144,7 @@ def make_result(folder, model="resnet18", predictions=None, by="ada", optimizer=
         "hardware": "none",
         "versions": {},
         "signer": {"public_key": public_key_line(key_of(by))},
-        "folds": [fold_record(fold, seed / 1000) for fold in FOLDS],
+        "folds": [fold_record(fold, seed / 1000, accuracy) for fold in FOLDS],
     }
     return save_result(folder, Result.model_validate(fields), packed, key_of(by)).path
 
@@ -162,3 +166,11 @@ def forge(folder, changes, by="ada"):
 
 def predictions_of(folder):
     return load_result(folder).predictions()
+
+
+def with_predictions(folder, predictions, by="ada"):
+    """Swap the predictions, and rescore and sign again."""
+    packed = pack_predictions(predictions)
+    (folder / "predictions.csv.gz").write_bytes(packed)
+    metrics = score(predictions, json.loads((folder / "result.json").read_bytes())["protocol_version"]).model_dump()
+    return forge(folder, {"predictions_digest": content_digest(packed), "metrics": metrics}, by)

@@ -47,9 +47,11 @@ def test_a_result_that_has_failed_does_not_drag_down_its_original(result, tmp_pa
 
 
 @pytest.mark.parametrize("twin", [{"optimizer": "acme/adamw"}, {"model": "timm:resnet18.a1_in1k"}, {"by": "bo"}])
-def test_a_second_run_of_the_same_weights_may_give_the_same_predictions(board, judge, tmp_path, twin):
-    original = make_result(board / "results" / "original")
-    assert judge(make_result(tmp_path / "twin", predictions=predictions_of(original), **twin)).standing == "official"
+def test_a_second_run_of_the_same_weights_may_give_the_same_predictions(board, tmp_path, twin):
+    original = make_result(tmp_path / "original")
+    second = make_result(tmp_path / "twin", predictions=predictions_of(original), **twin)
+    checked = check_results([original, second], Board.of(board / "allowed_signers", None))
+    assert [each.standing for each in checked] == ["official", "official"]
 
 
 def test_one_network_in_two_plugin_files_passes_on_your_own_board(run_tiny, tmp_path):

@@ -12,10 +12,8 @@ from artbench.base.digests import content_digest
 from artbench.board.rules import Board
 from artbench.board.statements import Statement, write_statement
 from artbench.board.verification import check_results
-from artbench.results.predictions import pack_predictions
 from artbench.results.signing import public_key_line, sign
-from artbench.scoring.metrics import score
-from board.forgery import forge, key_of, make_result
+from board.forgery import forge, key_of, make_result, with_predictions
 from support import TINY, cli
 
 
@@ -54,12 +52,7 @@ def test_made_up_predictions_verify_but_do_not_reproduce(run_tiny, pictures):
     result = run_tiny(max_epochs=1, lr=1e-6)
     honest = result.predictions()
     perfect = replace(honest, ranked=(honest.labels[:, None] + [0, 1, 2]) % 3)
-    packed = pack_predictions(perfect)
-    (result.path / "predictions.csv.gz").write_bytes(packed)
-    forge(
-        result.path,
-        {"predictions_digest": content_digest(packed), "metrics": score(perfect, result.protocol_version).model_dump()},
-    )
+    with_predictions(result.path, perfect)
     assert artbench.verify(result.path).ok
     done = cli("reproduce", result.path, "--task", pictures, "--model", TINY, "--device", "cpu", "--json", exit_code=1)
     report = json.loads(done.stdout)

@@ -1,20 +1,18 @@
 import json
-import os
+import shlex
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 import artbench
 from artbench.base.digests import content_digest
-from artbench.board.statements import Statement, claimed_accuracy, write_statement
+from artbench.board.statements import Statement, claimed_accuracy, statement_of, write_statement
 from artbench.cli.board import app
 from artbench.results.signing import public_key_line
 from artbench.results.store import load_result
-from board.forgery import forge, key_of, line_of, make_result, predictions_of
+from board.forgery import forge, guesses, key_of, line_of, make_result, predictions_of
 from support import REPOSITORY, cli
 
 
@@ -88,17 +86,99 @@ def test_the_printed_steps_commit_bytes_that_survive_a_windows_clone(result, che
 
 
 @needs("git")
-@pytest.mark.skipif(sys.platform != "linux", reason="the workflow's script runs on Linux")
 def test_a_pull_request_cannot_list_its_own_key(checkout, tmp_path):
     proposed = shutil.copytree(checkout, tmp_path / "proposed")
     forge(make_result(proposed / "leaderboard" / "results" / "new one", by="cy"), {"official": False}, by="cy")
     (proposed / "leaderboard" / "allowed_signers").write_text(line_of("cy"))
     commit_all(proposed)
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    script = REPOSITORY / ".github" / "verify-entries.sh"
-    done = subprocess.run([script, checkout, proposed], capture_output=True, text=True, env=os.environ | path)
-    assert done.returncode == 1, done.stderr
-    assert all(words in done.stdout for words in ["outside leaderboard/results", "` new one `: failed", "not listed"])
+    review = cli("review", checkout, proposed, exit_code=1).stdout
+    assert all(words in review for words in ["outside leaderboard/results", "` new one `: failed", "not listed"])
+
+
+@needs("git")
+def test_a_pull_request_reruns_new_rows_alone_and_may_replace_what_it_retracts(checkout, board, tmp_path):
+    for name in "replaced", "reproduced":
+        make_result(board / "results" / name, f"acme/{name}")
+    commit_all(checkout)
+    results = shutil.copytree(checkout, tmp_path / "proposed") / "leaderboard" / "results"
+    first = load_result(results / "reproduced")
+    second = load_result(make_result(tmp_path / "r", first.model, first.predictions(), by="bo"))
+    write_statement(first, statement_of(first, second), key_of("bo"))
+    make_result(results / "successor", "acme/replaced")
+    commit_all(tmp_path / "proposed")
+    review = artbench.review_pull_request(checkout, tmp_path / "proposed")
+    assert not review.ok and "has a row already" in review.results[0].problems[0]
+
+    shutil.rmtree(results / "replaced")
+    git("commit", "--all", "--amend", "--no-edit", cwd=results)
+    review = artbench.review_pull_request(checkout, tmp_path / "proposed")
+    assert [(each.path.name, each.ok, bool(each.rerun), each.reproduced_by) for each in review.results] == [
+        ("successor", True, True, []),
+        ("reproduced", True, False, ["bo"]),
+    ]
+    assert (review.retracted, review.altered, review.outside) == ({"leaderboard/results/replaced": "ada"}, [], [])
+
+
+def files_of(board):
+    return {file: file.read_bytes() for file in board.rglob("*") if file.is_file()}
+
+
+def test_a_folder_is_submitted_whole_or_not_at_all(board, tmp_path):
+    *_, last = [make_result(tmp_path / "mine" / f"r{number}", f"acme/net{number}") for number in range(10)]
+    before = files_of(board)
+    forge(last, {"official": False, "seed": 1})
+    with pytest.raises(artbench.CheckFailed, match=r"refuse 1 of 10.\s+\S+r9: .*the seed is 1"):
+        artbench.submit(tmp_path / "mine", board=board)
+    forge(last, {"seed": 0})
+    obstacle = board / "results" / f"six-styles_acme-net9_ots_{load_result(last).digest[:12]}"
+    obstacle.touch()
+    with pytest.raises(artbench.ArtbenchError, match="net9"):
+        artbench.submit(tmp_path / "mine", board=board)
+    obstacle.unlink()
+    assert files_of(board) == before
+
+    submission = artbench.submit(tmp_path / "mine", board=board)
+    assert [each.action for each in submission.results] == ["added"] * 10
+    assert {board / path for path in shlex.split(submission.steps[2])[2:]} == set(submission.path.iterdir())
+    assert artbench.verify(submission.path, signers=board / "allowed_signers").ok
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        {},
+        {"created": "2000-01-01T00:00:00+00:00"},
+        {"model": "timm:resnet18.a1_in1k"},
+        {"model_details.provider.source_digest": "0" * 64, "model_details.parameters": 11_176_513},
+        {"recipe.framing": "crop"},
+    ],
+)
+def test_a_configuration_gets_no_second_row(result, board, judge, tmp_path, disguise):
+    held = artbench.submit(result, board=board).path
+    [problem] = judge(forge(make_result(tmp_path / "second", by="bo"), disguise, by="bo")).problems
+    assert f"has a row already, {held}" in problem
+
+
+def test_a_pending_row_does_not_keep_an_honest_one_out(result, board, judge, tmp_path):
+    forge(make_result(board / "results" / "early", by="bo"), {"created": "2000-01-01T00:00:00+00:00"}, by="bo")
+    assert artbench.submit(result, board=board).results[0].action == "added"
+    assert artbench.verify(board / "results", signers=board / "allowed_signers").ok
+
+
+def test_a_second_signers_run_becomes_a_reproduction(result, board, judge, tmp_path, monkeypatch):
+    held = artbench.submit(result, board=board).path
+    again = {by: make_result(tmp_path / by, predictions=predictions_of(result), by=by) for by in ("ada", "bo")}
+    assert artbench.submit(again["ada"], board=board).added == []
+    with pytest.raises(artbench.CheckFailed, match="only its own key"):
+        artbench.submit(again["bo"], board=board)
+    key_of("bo").write_private_key(tmp_path / "bo.key")
+    monkeypatch.setenv("ARTBENCH_SIGNING_KEY", "bo.key")
+    with pytest.raises(artbench.CheckFailed, match="does not agree"):
+        artbench.submit(make_result(tmp_path / "better", predictions=guesses(0, 0.7), by="bo"), board=board)
+    for action in "reproduced", "already there":
+        [submitted] = artbench.submit(again["bo"], board=board).results
+        assert (submitted.action, submitted.path) == (action, held)
+    assert (list((board / "results").iterdir()), judge(held).reproduced_by) == ([held], ["bo"])
 
 
 @needs("actionlint")

@@ -45,7 +45,9 @@ def test_every_built_in_model_passes_under_both_of_its_names(tmp_path, judge):
     timm_names = [f"timm:{spec.build.architecture}" for spec in specs if spec.weights.source.startswith("hf:timm/")]
     timm_names.append("timm:vit_base_patch16_clip_224.openai")  # clip_b_16's repository, but another network
     for number, name in enumerate([spec.name for spec in specs] + timm_names):
-        assert judge(make_result(tmp_path / f"r{number}", name)).standing == "official", name
+        reasons = judge(make_result(tmp_path / f"r{number}", name), official_only=True).reasons
+        unpinned = any(word in name for word in ("swin_b", "beit", "vgg19"))
+        assert ["neither pinned" in reason for reason in reasons] == [True] * unpinned, name
 
 
 @pytest.mark.parametrize(
@@ -192,7 +194,7 @@ def test_a_task_without_pinned_rows_waits_for_the_maintainer(result, board, judg
 def test_without_a_checkout_the_installed_list_of_accepted_images_decides(result, board, tmp_path, monkeypatch):
     assert artbench.verify(result).results[0].standing == "pending"
     monkeypatch.setattr(artbench, "__file__", str(tmp_path / "site-packages" / "artbench" / "__init__.py"))
-    assert "usda-artist" in Board.of(None, None).accepted
+    assert "usda-artist" in Board.of(None, None).accepted.tasks
     assert artbench.verify(result).results[0].standing == "pending"
     (board / "accepted.toml").unlink()
     assert artbench.verify(result, signers=board / "allowed_signers").results[0].standing == "pending"
@@ -202,8 +204,9 @@ def test_without_a_checkout_the_installed_list_of_accepted_images_decides(result
 
 def test_the_repository_lists_are_sound():
     board = Board.of(REPOSITORY / "leaderboard" / "allowed_signers", None)
-    assert "usda-artist" in board.accepted
-    assert board.accepted.keys() <= builtin_tasks().keys()
+    assert "usda-artist" in board.accepted.tasks
+    assert board.accepted.tasks.keys() <= builtin_tasks().keys()
+    assert board.accepted.models.keys() <= {spec.name for spec in artbench_models(None)}
 
 
 @pytest.mark.parametrize("name", ["result.json", "result.json.sig", "predictions.csv.gz"])

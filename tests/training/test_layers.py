@@ -42,9 +42,12 @@ def test_the_layers_of_protocol_2(name, layers, monkeypatch):
 
 
 @pytest.mark.parametrize("spec", MODELS, ids=lambda spec: spec.name)
-def test_every_built_in_model_has_six_layers(spec, monkeypatch):
+def test_every_built_in_model_has_six_layers_and_its_declared_size(spec, monkeypatch):
     size = 224 if spec.weights else 256
-    assert len(set(picked(spec.build.outline(size), monkeypatch, size))) == 6
+    encoder = spec.build.outline(size)
+    assert sum(each.numel() for each in encoder.parameters()) == spec.parameters
+    assert encoder.head_hidden_size == spec.width
+    assert len(set(picked(encoder, monkeypatch, size))) == 6
 
 
 @pytest.mark.parametrize("needs_gradient", [False, True])
