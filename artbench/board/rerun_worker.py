@@ -1,5 +1,6 @@
 """Running results again and comparing their predictions, in a process that can be stopped at the time limit."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -20,11 +21,13 @@ from artbench.runner.result import run_settings
 from artbench.scoring.metrics import score
 from artbench.training.devices import choose_device
 
-# Rounding changes few answers for each mistake that a model makes. Made-up predictions change one or more.
+# Rounding changes few answers for each mistake that a model makes. Made-up predictions change about one, or more.
 CHANGES_PER_MISTAKE = 0.5
 SPARE_CHANGES = 5
 # In multiples of the tolerance for accuracy. One image of a rare class moves the means over classes further.
-SCORE_TOLERANCES = {"accuracy": 1, "top3": 2, "top5": 2, "balanced_accuracy": 3, "macro_f1": 3}
+SCORE_TOLERANCES = {"accuracy": 1, "top3": 1, "top5": 1, "balanced_accuracy": 1.5, "macro_f1": 1.5}
+# With few validation images, rounding also moves the epoch at which training stops.
+PART_OF_THE_DATA = 1.5
 
 
 def rerun(result: SavedResult, data: str | None) -> Rerun:
@@ -59,7 +62,10 @@ def _description(run: RunSettings) -> dict[str, object]:
 def compare_predictions(result: SavedResult, here: Predictions) -> Rerun:
     changed = len(here.answers() - result.predictions().answers())
     allowed = SPARE_CHANGES + int(CHANGES_PER_MISTAKE * (here.predicted != here.labels).sum())
-    scores, limit = score(here, result.protocol_version), tolerance(result, len(result.folds))
+    # Each changed answer is as likely to gain as to lose.
+    limit = tolerance(result, len(result.folds)) + 2 * math.sqrt(changed) / len(here.ids)
+    limit *= 1 if result.fraction == 1 else PART_OF_THE_DATA
+    scores = score(here, result.protocol_version)
     pairs = {name: (getattr(result.metrics, name).mean, getattr(scores, name).mean) for name in SCORE_TOLERANCES}
     apart = [name for name, (a, b) in pairs.items() if round(abs(a - b), 9) > limit * SCORE_TOLERANCES[name]]
     figures = [

@@ -83,8 +83,8 @@ def test_an_honest_row_agrees_and_made_up_predictions_of_the_same_accuracy_do_no
 def test_rounding_passes_and_retouching_does_not(run_built_in):
     folder = run_built_in("knn")
     honest = predictions_of(folder)
-    assert rerun_of(with_predictions(folder, corrected(honest, 1))).outcome == "agrees"
-    assert rerun_of(with_predictions(folder, corrected(honest, 3))).outcome == "disagrees"
+    assert rerun_of(with_predictions(folder, corrected(honest, 3))).outcome == "agrees"
+    assert rerun_of(with_predictions(folder, corrected(honest, 9))).outcome == "disagrees"
     runners_up = honest.ranked.copy()
     for row, label in zip(runners_up, honest.labels, strict=True):
         row[1:] = sorted(row[1:], key=lambda answer: answer != label)
