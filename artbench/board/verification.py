@@ -156,7 +156,7 @@ def only_result(path: PathLike) -> Path:
 
 
 def results_under(paths: PathLike | Sequence[PathLike]) -> list[Path]:
-    folders = {}
+    folders: dict[Path, Path] = {}
     for path in listed(paths):
         if not (found := find_results(Path(path))):
             raise ArtbenchError(f"There are no results under {path}.", GIVE_A_RESULT)
