@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.collection.importing.cells import cut_at_level, level_sign, split_cells
 from artbench.sheets.spelling import spelling_key, tidy
+from artbench.tasks.sources.sheet import OTHER_CLASS
 from artbench.tasks.table import MIN_GROUPS_PER_CLASS
 
 SIGN_BETWEEN_WORDS = re.compile(r"(?<=\S) ?([^\w\s]{1,3}|_{1,3}| (?:and|en|et|und|y|e) ) ?(?=\w)")
@@ -109,6 +110,6 @@ def class_notes(classes: Mapping[str, int]) -> list[str]:
                 f"{share}, and seems to say only that nobody knows. A model will learn to suggest it, which flatters "
                 f"its accuracy. To leave it out, add --skip-term {shlex.quote(label)}."
             )
-        elif len(classes) > 2 and count > total / 2:
+        elif len(classes) > 2 and count > total / 2 and label != OTHER_CLASS:
             notes.append(f"{share}. If it only stands for what is not known, add --skip-term {shlex.quote(label)}.")
     return notes
