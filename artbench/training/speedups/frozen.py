@@ -74,7 +74,7 @@ class FrozenKernels(TorchFunctionMode):
             self._layers[functional.linear] = self._linear
 
     def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
         self._fill()
 
     def __torch_function__(
