@@ -1,12 +1,12 @@
 """`artbench fit`, `predict` and `explain`."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 import artbench
+from artbench.base.errors import some_of
 from artbench.base.text import byte_size, percent
 from artbench.cli import options
 from artbench.cli.output import forward, print_line, print_table
@@ -32,7 +32,7 @@ def fit(
     task: options.TaskOption,
     model: options.Model,
     out: Annotated[Path, Option(help="The model file to write, such as model.safetensors.")],
-    regime: options.Regime = "probe",
+    regime: Annotated[str | None, Option(help=f"By default multilayer. {options.REGIME_HELP}")] = None,
     optimizer: options.Optimizer = None,
     shots: options.Shots = None,
     data: options.Data = None,
@@ -57,14 +57,22 @@ def predict(
     file: ModelFile,
     images: Images,
     out: Annotated[Path, Option(help="The sheet to write: .xlsx or .csv.")],
+    catalogue: Annotated[
+        Path | None, Option(help="A sheet: label its objects that have no label, one row each.")
+    ] = None,
+    file_column: Annotated[str | None, Option(help="The catalogue's column with the image files.")] = None,
+    id_column: Annotated[str | None, Option(help="Its column with the object numbers.")] = None,
+    label_column: Annotated[str | None, Option(help="Its column with the labels. By default the one imported.")] = None,
     target_precision: Annotated[float, Option(help="The share of unmarked rows that should be right.")] = 0.95,
+    reviewed: Annotated[list[Path] | None, Option(help="Decisions from the review page. May be repeated.")] = None,
+    sample: Annotated[int | None, Option(help="Set the threshold from a reviewed random sample of this size.")] = None,
     show: Annotated[int, Option(help="The most objects on the review page; 0 for no page.")] = 5000,
     model: Annotated[str | None, Option(help=CODE_HELP)] = None,
     device: options.Device = None,
     overwrite: Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Suggest a label for each image, and mark those that need a person."""
+    """Suggest a label for each image or object, and mark those that need a person."""
     forward(artbench.predict, locals(), _show_predicted)
 
 
@@ -85,14 +93,24 @@ def explain(
 
 
 def _show_fitted(fitted: "Fitted") -> None:
-    from artbench.protocol.settings import describe_changes  # brings pydantic, which `--help` does without
+    # These bring pydantic, which `--help` does without.
+    from artbench.collection.calibration import DEFAULT_TARGET
+    from artbench.collection.defaults import DEFAULT_FRAMING
+    from artbench.collection.labelling.conditions import limit
+    from artbench.protocol.settings import describe_changes
 
     about = fitted.description
     images = f"{sum(about.classes.values()):,} images in {len(about.classes)} classes"
     print_line(f"{about.model}, {about.regime}, on {about.task}: {images}", "bold")
-    if changes := describe_changes(about.shots, about.settings):
+    settings = {key: text for key, text in about.settings.items() if (key, text) != ("framing", DEFAULT_FRAMING)}
+    if changes := describe_changes(about.shots, settings):
         print_line(f"Not the regime's own recipe: {changes}.")
     print_line(f"Right on {percent(about.held_out_accuracy)} of {about.held_out_images:,} held-out images.")
+    if about.left_out_images:
+        print_line(f"Below, {about.left_out_images:,} images whose terms were left out also count, as mistakes.")
+    print_line()
+    _show_terms(next(rule for rule in fitted.review if rule.target_precision == DEFAULT_TARGET))
+    print_line()
     print_table(
         ["Target precision", "Confidence needed", "Share for a person to review"],
         [
@@ -105,42 +123,50 @@ def _show_fitted(fitted: "Fitted") -> None:
         ],
     )
     if unreached := [rule for rule in fitted.review if rule.threshold is None]:
-        print_line(_limit(unreached[0]))
+        print_line(limit(unreached[0]))
     print_line(f"Model file: {fitted.path} ({byte_size(fitted.bytes)})")
     if fitted.examples:
         print_line(f"It holds names and thumbnails of {fitted.examples:,} of your images; --no-examples omits them.")
 
 
+def _show_terms(rule: "ReviewRule") -> None:
+    def share(value: float | None) -> str | None:
+        return None if value is None else percent(value)
+
+    print_table(
+        ["Term", "Suggested", "Right", f"Not marked at {percent(rule.target_precision)}", "Of those, right"],
+        [
+            [
+                each.term,
+                f"{each.suggested:,}",
+                share(each.precision),
+                f"{each.unmarked:,}",
+                share(each.unmarked_precision),
+            ]
+            for each in rule.terms
+        ],
+    )
+
+
 def _show_predicted(predicted: "Predicted") -> None:
-    rule, target = predicted.review, percent(predicted.review.target_precision)
+    unit = "images" if predicted.objects == predicted.images else "objects"
     share = percent(predicted.review_share)
-    print_line(f"{predicted.needs_review:,} of {predicted.images:,} images ({share}) need a person.", "bold")
-    if rule.threshold is None or rule.held_out_precision is None:
-        print_line(f"A precision of {target} cannot be promised, so every row is marked. {_limit(rule)}")
-    else:
-        print_line(
-            f"Rows with a confidence under {percent(rule.threshold)} are marked. Of the others, at least {target} "
-            f"should be right if these images are like the catalogued ones ({percent(rule.held_out_precision)} of "
-            "held-out ones were)."
-        )
+    print_line(f"{predicted.needs_review:,} of {predicted.objects:,} {unit} ({share}) need a person.", "bold")
+    for reason, count in predicted.reasons.items():
+        print_line(f"{count:>7,}  {reason}")
+    if predicted.reviewed:
+        print_line(f"Rows with a reviewer's label: {predicted.reviewed:,}.")
+    for paragraph in predicted.conditions:
+        print_line(paragraph)
     if predicted.failed:
-        print_line(f"Images that could not be read: {predicted.failed:,}. The column `error` says why.")
+        print_line(f"Rows with an image that could not be read: {predicted.failed:,}. The column `error` says why.")
+    if missing := predicted.without_photograph:
+        print_line(f"Objects with no label and no photograph, which have no row: {some_of(missing)}.")
     print_line(f"Sheet: {predicted.sheet}")
     if predicted.review_page:
-        part = (
-            f" ({predicted.shown:,} of them, the marked ones first; see --show)"
-            if predicted.shown < predicted.images
-            else ""
-        )
+        is_cut = predicted.shown < predicted.objects - predicted.reviewed
+        part = f" ({predicted.shown:,} of them, the marked ones first; see --show)" if is_cut else ""
         print_line(f"Review page: {predicted.review_page}{part}")
-
-
-def _limit(rule: "ReviewRule") -> str:
-    highest = math.floor(100 * rule.highest_target) / 100
-    return (
-        f"The held-out images support a --target-precision of at most {highest:g}. "
-        "More labelled objects or a better model would raise that."
-    )
 
 
 def _show_explained(explained: "Explained") -> None:

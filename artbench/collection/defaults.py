@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 DEFAULT_REGIME = "multilayer"
 REGIME_WITHOUT_LAYERS = "probe"
-DEFAULT_FRAMING: Framing = "pad"
+DEFAULT_FRAMING: Framing = "squash"
 
 
 def with_usable_regime(job: "Job") -> "Job":

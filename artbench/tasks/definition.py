@@ -35,6 +35,8 @@ class SheetSource(Record):
     sheet: str
     other_class: str = "Other"
     """The class that stands for many terms, if the task has one of this name."""
+    label_column: str | None = None
+    """The catalogue's column that `import` took the labels from, which `predict --catalogue` fills in."""
 
 
 class DemoSource(Record):

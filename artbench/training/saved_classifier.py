@@ -1,6 +1,5 @@
 """A fitted classifier as plain arrays, and back again."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,19 +38,15 @@ def encoder_arrays(encoder: nn.Module, builder: ModelBuilder) -> Arrays:
     }
 
 
-def head_arrays(heads: Sequence[nn.Module]) -> Arrays:
-    """One linear head whose logits are the mean of these heads' logits."""
-    return {
-        f"head.{name}": _array(torch.stack([head.get_parameter(name) for head in heads]).mean(dim=0))
-        for name in ("weight", "bias")
-    }
+def head_arrays(head: nn.Module) -> Arrays:
+    return {f"head.{name}": _array(head.get_parameter(name)) for name in ("weight", "bias")}
 
 
 def layer_arrays(builder: ModelBuilder) -> Arrays:
-    """Which layers a head reads the statistics of, by their places among the encoder's modules."""
+    """The layers whose statistics follow the features, by their places among the encoder's modules."""
     backbone = builder.build()
     names = [name for name, _ in backbone.encoder.named_modules()]
-    return {"layers": np.array(list(map(names.index, layer_names(backbone, builder))))}
+    return {"layers": np.array(list(map(names.index, layer_names(backbone, builder))), np.int64)}
 
 
 def _layers(backbone: Backbone, arrays: Arrays) -> list[str]:
@@ -107,18 +102,15 @@ def _head(arrays: Arrays) -> nn.Module:
     return head.requires_grad_(False)
 
 
-class Classifier:
-    """uint8 pixels (N, size, size, 3) to their features and logits."""
+def head_logits(arrays: Arrays, features: Floats) -> Floats:
+    """A head may read the final features alone, which come first."""
+    logits: Floats = _head(arrays)(torch.from_numpy(features[:, : arrays["head.weight"].shape[1]])).numpy()
+    return logits
 
-    def __init__(self, backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> None:
-        device = suited_device(builder, device, backbone.encoder)
-        self._extract = Extractor(builder, device, backbone.encoder, _layers(backbone, arrays))
-        self._width = backbone.width
-        self._head = _head(arrays)
 
-    def __call__(self, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats]:
-        features = self._extract(pixels)
-        return features[:, : self._width], self._head(torch.from_numpy(features)).numpy()
+def feature_extractor(backbone: Backbone, builder: ModelBuilder, arrays: Arrays, device: Device) -> Extractor:
+    device = suited_device(builder, device, backbone.encoder)
+    return Extractor(builder, device, backbone.encoder, _layers(backbone, arrays))
 
 
 class Explainer:
@@ -132,7 +124,8 @@ class Explainer:
                 "Fit another model or, if it is your plugin, give its Backbone a `saliency` (see docs/labelling.md).",
             )
         self.saliency = backbone.saliency
-        self._encoder = WithLayerStatistics(backbone.encoder, _layers(backbone, arrays))
+        reads_layers = arrays["head.weight"].shape[1] > backbone.width
+        self._encoder = WithLayerStatistics(backbone.encoder, _layers(backbone, arrays) if reads_layers else [])
         self._encoder.requires_grad_(False).to(device.target)
         self._head = _head(arrays).to(device.target)
         self._normalise = Normaliser(builder.spec.preprocessing, device)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artbench import ArtbenchError
-from artbench.collection.calibration import HeldOut, probabilities
+from artbench.collection.calibration import HeldOut, distance_limit, probabilities
 from artbench.training.temperature import fit_temperature
 
 
@@ -13,6 +13,8 @@ def held_out(right, confidence=None, groups=None):
     return HeldOut(
         confidence=np.linspace(1, 0.5, count) if confidence is None else np.array(confidence),
         right=np.array(right, bool),
+        predicted=np.arange(count) % 2,
+        distance=np.zeros(count),
         groups=np.arange(count) if groups is None else np.array(groups),
     )
 
@@ -63,14 +65,37 @@ def test_the_promise_holds_on_new_images_and_is_not_far_too_cautious():
     st.lists(st.tuples(st.booleans(), st.sampled_from([0.4, 0.6, 0.9, 1.0]), st.integers(0, 30)), min_size=1),
     st.floats(0.05, 0.99),
 )
-def test_a_rule_describes_the_rows_that_it_accepts(rows, target):
+def test_a_threshold_reaches_its_target_and_the_terms_add_up(rows, target):
     predictions = held_out(*zip(*rows, strict=True))
-    rule = predictions.review_rule(target)
-    accepted = predictions.confidence >= (rule.threshold or np.inf)
-    assert rule.held_out_review_share == pytest.approx(1 - accepted.mean())
+    rule = predictions.review_rule(target, "ab")
     assert (rule.threshold is None) == (rule.highest_target < target)
-    if accepted.any():
-        assert target < rule.held_out_precision == pytest.approx(predictions.right[accepted].mean())
+    if rule.threshold is not None:
+        assert predictions.right[predictions.confidence >= rule.threshold].mean() > target
+    assert sum(term.suggested for term in rule.terms) == len(rows)
+    assert sum(term.unmarked for term in rule.terms) == pytest.approx((1 - rule.held_out_review_share) * len(rows))
+
+
+def test_the_reported_precision_is_not_that_of_the_rows_that_set_the_threshold():
+    """Confidence says nothing here, so any run of luck that reaches the target is no more than luck."""
+    chance, reported = np.random.default_rng(0), []
+    for _ in range(100):
+        rule = held_out(chance.random(300) < 0.75).review_rule(0.8)
+        reported += [rule.held_out_precision] if rule.held_out_precision else []
+    assert len(reported) > 5
+    assert min(reported) < 0.8
+
+
+def test_each_term_has_its_own_precision_and_marked_rows_set_no_threshold():
+    predictions = held_out([True, False] * 100)
+    assert predictions.review_rule(0.9).threshold is None
+    good, bad = predictions.review_rule(0.9, "ab", marked=predictions.predicted == 1).terms
+    assert (good.suggested, good.precision, good.unmarked_precision) == (100, 1, 1)
+    assert (bad.suggested, bad.precision, bad.unmarked, bad.unmarked_precision) == (100, 0, 0, None)
+
+
+@pytest.mark.parametrize(("count", "limit"), [(1, 1), (20, 20), (99, 98), (999, 980)])
+def test_one_further_image_in_fifty_lies_beyond_the_limit(count, limit):
+    assert distance_limit(np.arange(count, 0.0, -1)) == limit
 
 
 @pytest.mark.parametrize("target", [0, 1, 95, float("nan")])

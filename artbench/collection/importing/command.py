@@ -85,7 +85,7 @@ def import_collection(
     """Write the task file `out`, and beside it the labels and a report of all that was left out."""
     folder, sheet = _expanded(images), _expanded(sheet)
     reviews, suggested = ([_expanded(path) for path in listed(paths)] for paths in (reviewed, suggestions))
-    task_files, account = TaskFiles(_expanded(out), folder), Account()
+    task_files, account = TaskFiles(_expanded(out), folder, label_column), Account()
     options = TermOptions(
         several_values=several_values,
         separator=separator,

@@ -23,12 +23,14 @@ from artbench.tasks.definition import SheetSource, TaskDefinition, read_definiti
 
 
 class TaskFiles:
-    def __init__(self, out: Path, images: Path) -> None:
+    def __init__(self, out: Path, images: Path, label_column: str) -> None:
         if out.suffix.lower() != ".toml":
             raise ArtbenchError(f"A task file's name ends in .toml, and {out} does not.", "Try --out collection.toml.")
         self.task, self.labels = out, out.with_suffix(".labels.csv")
         self.decisions = out.with_suffix(".reviewed.csv")
-        self._source = SheetSource(images=_relative(images, out.parent), sheet=_as_written(self.labels.name))
+        self._source = SheetSource(
+            images=_relative(images, out.parent), sheet=_as_written(self.labels.name), label_column=label_column
+        )
 
     def earlier_decisions(self) -> list[Decision]:
         # A person may have deleted every row.
@@ -71,7 +73,7 @@ class TaskFiles:
 
     def _definition(self) -> bytes:
         """What a person added to an earlier task file stays."""
-        source = self._source.model_dump(include={"kind", "images", "sheet"})
+        source = self._source.model_dump(include={"kind", "images", "sheet", "label_column"})
         if not self._is_earlier_output(self.task):
             fresh = TaskDefinition(name=self.task.stem, source=self._source)
             return tomli_w.dumps(fresh.model_dump(include={"format_version", "name"}) | {"source": source}).encode()

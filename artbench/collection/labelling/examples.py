@@ -1,23 +1,22 @@
 """The catalogued images that a model file carries, so that a suggestion can be shown beside the most similar ones."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from artbench.base.parallel import chunks
+from artbench.base.parallel import in_parallel
 from artbench.base.progress import progress
 from artbench.collection.labelling.model_file import Arrays
-from artbench.collection.pages import thumbnail
+from artbench.collection.labelling.novelty import Features
+from artbench.collection.pages import THUMBNAIL_SIDE, thumbnail
+from artbench.images.decoding import decode
 from artbench.tasks.loading import TaskData
-
-Features = NDArray[np.float32]
 
 MAX_EXAMPLES = 5_000
 SIMILAR_SHOWN = 4
-IMAGES_AT_ONCE = 64
 
 
 class Example(NamedTuple):
@@ -28,26 +27,23 @@ class Example(NamedTuple):
     """A thumbnail in base64. Not a whole URL, with which a stranger's model file could make a page call out."""
 
 
-def example_arrays(
-    data: TaskData, image_size: int, features_of: Callable[[list[int], NDArray[np.uint8]], Features]
-) -> Arrays:
-    """`features_of` takes rows and their pixels. Over the cap, the commonest classes give way."""
-    table, pixels = data.table, data.pixels(image_size)
+def example_arrays(data: TaskData, features: Features) -> Arrays:
+    """`features` are the final ones of each row. Over the cap, the commonest classes give way."""
+    table = data.table
     rank_in_class = np.empty(len(table), np.int64)
     for label in range(len(table.classes)):
         members = table.labels == label
         rank_in_class[members] = np.arange(members.sum())
     rows = np.sort(np.argsort(rank_in_class, kind="stable")[:MAX_EXAMPLES]).tolist()
-    examples, batches = [], []
+    jpegs = {}
     with progress("Examples for the review page", len(rows)) as bar:
-        for batch in chunks(rows, IMAGES_AT_ONCE):
-            pictures = pixels.read([data.digests[row] for row in batch])
-            batches.append(features_of(batch, pictures))
-            for row, picture in zip(batch, pictures, strict=True):
-                sample, jpeg = table.samples[row], thumbnail(picture).partition(",")[2]
-                examples.append(Example(sample.id, sample.label, int(table.groups[row]), jpeg))
-            bar.advance(len(batch))
-    features = np.concatenate(batches)
+        for name, jpeg in in_parallel(_thumbnail, data.images.read([table.ids[row] for row in rows])):
+            jpegs[name] = jpeg
+            bar.advance()
+    examples = [
+        Example(table.ids[row], table.samples[row].label, int(table.groups[row]), jpegs[table.ids[row]]) for row in rows
+    ]
+    features = features[rows]
     centre = features.mean(axis=0)
     lengths = np.linalg.norm(features - centre, axis=1, keepdims=True)
     return {
@@ -55,6 +51,13 @@ def example_arrays(
         "examples.directions": ((features - centre) / np.maximum(lengths, 1e-12)).astype(np.float16),
         "examples.json": np.frombuffer(json.dumps(examples).encode(), np.uint8),
     }
+
+
+def _thumbnail(image: tuple[str, Path | bytes]) -> tuple[str, str]:
+    """From the file, since the model's own square is stretched or cut."""
+    name, content = image
+    pixels = decode(content, [THUMBNAIL_SIDE], "whole").pixels
+    return name, thumbnail(pixels[0]).partition(",")[2] if pixels else ""
 
 
 class Examples:
@@ -72,7 +75,7 @@ class Examples:
         if not self._examples:
             yield from ([] for _ in features)
             return
-        for similarity in (features - self._centre) @ self._directions.T:
+        for similarity in (features[:, : len(self._centre)] - self._centre) @ self._directions.T:
             by_group: dict[int, Example] = {}
             for position in np.argsort(-similarity):
                 example = self._examples[position]

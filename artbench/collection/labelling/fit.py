@@ -6,9 +6,11 @@ from pathlib import Path
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_replaceable, require_writable
 from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule
+from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME, with_usable_regime
 from artbench.collection.labelling.model_file import Description, is_model_file
+from artbench.collection.labelling.promise import catalogue_rule
 from artbench.protocol.recipes import OFFICIAL_SEED
-from artbench.protocol.settings import GivenSettings
+from artbench.protocol.settings import GivenSettings, as_texts
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
@@ -31,7 +33,7 @@ def fit(
     model: PathLike,
     out: PathLike,
     *,
-    regime: str = "probe",
+    regime: str | None = None,
     optimizer: PathLike | None = None,
     shots: int | None = None,
     data: PathLike | None = None,
@@ -46,10 +48,14 @@ def fit(
     examples: bool = True,
     overwrite: bool = False,
 ) -> Fitted:
-    """Learn a task's labels, and write one model file for `predict` and `explain`."""
+    """Learn a task's labels, and write one model file for `predict` and `explain`.
+
+    The regime is `multilayer` unless one is named, or `probe` for a model with no readable layers.
+    """
     out = Path(out).expanduser()
     require_replaceable([out], is_earlier_output=is_model_file, overwrite=overwrite)
-    plan = make_plan(RunOptions.of(**locals(), settings=set, pool_splits=True))
+    settings = {"framing": DEFAULT_FRAMING} | as_texts(set or {})
+    plan = make_plan(RunOptions.of(**locals() | {"regime": regime or DEFAULT_REGIME}, pool_splits=True))
     if not plan.regime.has_weights:
         raise ArtbenchError(
             f"{regime} learns no weights for a model file to hold.", "Use --regime probe or multilayer."
@@ -64,11 +70,12 @@ def fit(
 
     chosen_device = choose_device(device)
     require_writable(out.parent)
-    file = train_model_file(prepare_job(plan), out, chosen_device, examples)
+    job = prepare_job(plan)
+    file = train_model_file(job if regime else with_usable_regime(job), out, chosen_device, examples)
     return Fitted(
         path=out,
         bytes=out.stat().st_size,
         description=file.description,
         examples=len(file.arrays.get("examples.directions", ())),
-        review=[file.held_out.review_rule(target) for target in REPORTED_TARGETS],
+        review=[catalogue_rule(file, target) for target in REPORTED_TARGETS],
     )

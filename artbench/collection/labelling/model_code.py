@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike
-from artbench.collection.labelling.model_file import ModelFile
+from artbench.collection.labelling.model_file import Arrays, ModelFile
 from artbench.plugins.contract import Backbone, ModelSpec
 from artbench.plugins.registry import find_model, installed_plugins, pinned_name
 
@@ -51,14 +51,19 @@ def _installed(name: str, revision: str | None) -> ModelSpec | None:
 
 
 def restore(file: ModelFile, spec: ModelSpec) -> tuple[Backbone, "ModelBuilder"]:
-    from artbench.training.networks import ModelBuilder
-    from artbench.training.saved_classifier import restore_backbone
-
-    description, details = file.description, file.description.model_details
-    # No weights are fetched, and the preprocessing is that of the fit, whatever the plugin declares today.
+    details = file.description.model_details
+    # The preprocessing is that of the fit, whatever the plugin declares today.
     preprocessing = replace(spec.preprocessing, mean=details.mean, std=details.std)
-    builder = ModelBuilder.of(replace(spec, preprocessing=preprocessing), description.image_size, pretrained=False)
     provider = details.provider
     origin = f"{provider.package} {provider.version}" if provider.package else provider.plugin
     remedy = f"Use the code that {file.path} was fitted with ({origin}), or fit it again."
-    return restore_backbone(builder, file.arrays, remedy), builder
+    return restore_from(file.arrays, replace(spec, preprocessing=preprocessing), file.description.image_size, remedy)
+
+
+def restore_from(arrays: Arrays, spec: ModelSpec, image_size: int, remedy: str) -> tuple[Backbone, "ModelBuilder"]:
+    """No weights are fetched."""
+    from artbench.training.networks import ModelBuilder
+    from artbench.training.saved_classifier import restore_backbone
+
+    builder = ModelBuilder.of(spec, image_size, pretrained=False)
+    return restore_backbone(builder, arrays, remedy), builder

@@ -13,14 +13,16 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from artbench.base.errors import ArtbenchError, invalid_fields
 from artbench.base.files import PathLike, write_atomically
 from artbench.base.records import Record, Share
 from artbench.collection.calibration import HeldOut
+from artbench.collection.labelling.novelty import Novelty
 from artbench.protocol.recipes import Framing
 from artbench.results.schema import ModelDetails, RegimeName
+from artbench.tasks.sources.sheet import OTHER_CLASS
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -47,6 +49,14 @@ class Description(Record):
     shots: PositiveInt | None = None
     settings: dict[str, str] = Field(default_factory=dict)
     """Where the recipe differs from the regime's own."""
+    other_class: str | None = OTHER_CLASS
+    """Stands for many terms, and so is never a finished label."""
+    label_column: str | None = None
+    """The catalogue's column that the labels came from."""
+    left_out_images: int = 0
+    """Held-out images whose term is no class. They count as mistakes, though not in `held_out_accuracy`."""
+    max_distance: NonNegativeFloat | None = None
+    """An image beyond it is unlike the catalogued ones. None in a file of version 0.1, which holds no distances."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,23 @@ class ModelFile:
 
     @property
     def held_out(self) -> HeldOut:
-        return HeldOut(**{name: self.arrays[f"held_out.{name}"] for name in ("confidence", "right", "groups")})
+        """Of single images."""
+        stored = self._under("held_out.")
+        # Version 0.1 stored neither.
+        unknown: Arrays = {"predicted": np.full(len(stored["right"]), -1), "distance": np.zeros(len(stored["right"]))}
+        return HeldOut(**unknown | stored)
+
+    @property
+    def held_out_objects(self) -> HeldOut | None:
+        """With each object's photographs combined, if any catalogued object has several."""
+        return HeldOut(**stored) if (stored := self._under("held_out_objects.")) else None
+
+    @property
+    def novelty(self) -> Novelty | None:
+        return Novelty(**stored) if (stored := self._under("novelty.")) else None
+
+    def _under(self, prefix: str) -> Arrays:
+        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
 
     def save(self) -> None:
         text = self.description.model_dump_json()
@@ -65,6 +91,10 @@ class ModelFile:
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         metadata = {DESCRIPTION_KEY: text, CHECKSUM_KEY: _checksum(text, arrays)}
         write_atomically(self.path, safetensors.numpy.save(arrays, metadata))
+
+
+def arrays_of(prefix: str, record: HeldOut | Novelty) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in vars(record).items()}
 
 
 def is_model_file(path: Path) -> bool:

@@ -1,50 +1,80 @@
 """From a job to a model file: the weights to keep, and held-out predictions to calibrate them by."""
 
 import importlib.metadata
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from artbench.base.locks import locked
-from artbench.base.progress import say
-from artbench.collection.calibration import probabilities
+from artbench.base.parallel import chunks
+from artbench.base.progress import progress, say
 from artbench.collection.labelling.examples import example_arrays
-from artbench.collection.labelling.model_code import restore
-from artbench.collection.labelling.model_file import Arrays, Description, ModelFile
+from artbench.collection.labelling.held_out import Calibration, Featured, calibrate, left_out_data
+from artbench.collection.labelling.model_code import restore_from
+from artbench.collection.labelling.model_file import Arrays, Description, ModelFile, arrays_of
+from artbench.collection.labelling.novelty import Features, Novelty
 from artbench.protocol.folds import FOLDS
-from artbench.protocol.recipes import Recipe
 from artbench.results.official import changed_settings
-from artbench.runner.cross_validation import CrossValidation, held_out_logits
+from artbench.runner.cross_validation import CrossValidation, TestedFold
 from artbench.runner.job import Job
 from artbench.runner.result import run_settings
 from artbench.runner.workspace import Workspace
-from artbench.tasks.table import Rows
+from artbench.tasks.loading import TaskData
+from artbench.tasks.sources.sheet import SheetRecord, sheet_record
 from artbench.training.devices import Device
-from artbench.training.features import Extractor, cached_features
-from artbench.training.saved_classifier import encoder_arrays, head_arrays, layer_arrays, restorable_arrays
-from artbench.training.temperature import fit_temperature
+from artbench.training.features import cached_features
+from artbench.training.saved_classifier import (
+    encoder_arrays,
+    feature_extractor,
+    head_arrays,
+    head_logits,
+    layer_arrays,
+    restorable_arrays,
+)
+
+IMAGES_AT_ONCE = 64
 
 
 class Trained(NamedTuple):
-    weights: Arrays
-    held_out_rows: Rows
-    held_out_logits: NDArray[np.float32]
+    encoder: Arrays
+    heads: dict[int, Arrays]
+    """By fold."""
+    features: Features
+    """Of the task's rows."""
+    features_of: Callable[[TaskData], Features]
 
 
 def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -> ModelFile:
     """Train, calibrate and save. A run that was interrupted carries on from its checkpoint."""
-    untrained = restorable_arrays(job.builder)  # before any training, which a failure would waste
+    # Before any training, which a failure would waste.
+    untrained, layers = restorable_arrays(job.builder), layer_arrays(job.builder)
+    table, record = job.data.table, sheet_record(job.plan.task, job.data.table.classes)
+    left_out = left_out_data(job.data, record, job.plan.recipe.image_size)
     with _checkpoint(Workspace(out.parent, f"fit_{job.name}")) as checkpoint:
         folds = CrossValidation(job, device)
-        trained = _train_heads(folds, untrained) if job.plan.recipe.frozen else _train_network(folds, checkpoint)
-        file = _calibrated(job, trained, out)
+        if job.plan.recipe.frozen:
+            trained = _train_heads(folds, untrained | layers)
+        else:
+            trained = _train_network(folds, layers, checkpoint)
+        calibration = calibrate(
+            trained.heads,
+            Featured(table, trained.features),
+            Featured(left_out.table, trained.features_of(left_out)) if left_out else None,
+            record.object_numbers,
+        )
+        # With --shots, each fold has its own few images.
+        heads = list(trained.heads.values())[: 1 if job.plan.options.shots else None]
+        arrays = trained.encoder | {name: np.mean([head[name] for head in heads], axis=0) for name in heads[0]}
+        arrays |= arrays_of("novelty", Novelty.of(trained.features, table.groups, np.arange(len(table))))
+        arrays |= arrays_of("held_out", calibration.images)
+        if calibration.objects:
+            arrays |= arrays_of("held_out_objects", calibration.objects)
         if with_examples:
-            file.arrays.update(_examples(folds, file))
+            arrays |= example_arrays(job.data, trained.features[:, : job.identity.width])
+        file = ModelFile(out, _description(job, record, calibration), arrays)
         file.save()
     return file
 
@@ -60,73 +90,63 @@ def _checkpoint(workspace: Workspace) -> Iterator[Path]:
 
 
 def _train_heads(folds: CrossValidation, encoder: Arrays) -> Trained:
-    """Five folds give the held-out predictions, and the head that is kept has learnt from all their images."""
-    plan, table = folds.job.plan, folds.job.data.table
-    recipe = plan.recipe if plan.regime.uses_optimizer else _with_one_candidate(folds)
-    tested = folds.test_folds(recipe)
-    # An optimizer needs images to stop by, so its heads are averaged. Any other head is fitted again on all images.
-    heads = [fold.fit.network for fold in tested]
-    if plan.options.shots:  # each fold has its own few images
-        heads = heads[:1]
-    elif not plan.regime.uses_optimizer:
-        others = np.setdiff1d(np.arange(len(table)), tested[0].rows)
-        heads = [folds.fit(recipe, others, tested[0].rows, plan.options.seed, "All images").network]
-    layers = layer_arrays(folds.job.builder) if plan.regime.uses_layers else {}
-    return Trained(encoder | layers | head_arrays(heads), *held_out_logits(tested))
+    """Each of five folds chooses its settings by its own validation images, as in `run`."""
+    job, tested = folds.job, folds.test_folds()
+
+    def features_of(data: TaskData) -> Features:
+        return cached_features(job.builder, job.identity, data, folds.device, with_layers=len(encoder["layers"]) > 0)[0]
+
+    del folds.inputs  # a copy of the features
+    features = features_of(job.data)
+    heads = {number: _at_unit_scale(fold, features) for number, fold in zip(job.folds, tested, strict=True)}
+    return Trained(encoder, heads, features, features_of)
 
 
-def _with_one_candidate(folds: CrossValidation) -> Recipe:
-    """A setting such as C sets the scale of the logits, so heads that differ in it could not share a temperature."""
-    accuracy: defaultdict[float, float] = defaultdict(float)
-    for fold in folds.test_folds():
-        for trial in fold.fit.trials:
-            accuracy[trial.value] += trial.validation_accuracy or 0
-    plan = folds.job.plan
-    recipe: Recipe = plan.regime.with_candidate(plan.recipe, max(accuracy, key=accuracy.__getitem__, default=0))
-    return recipe
+def _at_unit_scale(fold: TestedFold, features: Features) -> Arrays:
+    """A setting such as C sets the scale of the logits. Heads need the same one to be averaged and calibrated."""
+    head = head_arrays(fold.fit.network)
+    second, first = np.sort(np.delete(head_logits(head, features), fold.rows, axis=0))[:, -2:].T
+    return {name: array / (float((first - second).mean()) or 1) for name, array in head.items()}
 
 
-def _train_network(folds: CrossValidation, checkpoint: Path) -> Trained:
+def _train_network(folds: CrossValidation, layers: Arrays, checkpoint: Path) -> Trained:
     """One fold, since five would take five times as long. Its test images calibrate the very network that is kept."""
     say("If this is interrupted, the same command carries on.")
-    tested = folds.test_fold(FOLDS[0], checkpoint=checkpoint)
-    encoder, head = (tested.fit.network.get_submodule(name) for name in ("encoder.inner", "head"))
-    return Trained(encoder_arrays(encoder, folds.job.builder) | head_arrays([head]), tested.rows, tested.logits)
+    job, network = folds.job, folds.test_fold(FOLDS[0], checkpoint=checkpoint).fit.network
+    encoder = encoder_arrays(network.get_submodule("encoder.inner"), job.builder) | layers
+    size = job.plan.recipe.image_size
+    backbone, builder = restore_from(encoder, job.builder.spec, size, "Build the same network on every call.")
+    extract = feature_extractor(backbone, builder, encoder, folds.device)
+
+    def features_of(data: TaskData) -> Features:
+        pixels, batches = data.pixels(size), []
+        with progress("Features from the trained network", len(data.digests)) as bar:
+            for digests in chunks(data.digests, IMAGES_AT_ONCE):
+                batches.append(extract(pixels.read(digests)))
+                bar.advance(len(digests))
+        return np.concatenate(batches)
+
+    return Trained(encoder, {FOLDS[0]: head_arrays(network.get_submodule("head"))}, features_of(job.data), features_of)
 
 
-def _calibrated(job: Job, trained: Trained, out: Path) -> ModelFile:
-    table, rows, logits = job.data.table, trained.held_out_rows, trained.held_out_logits
-    temperature = fit_temperature(logits, table.labels[rows])
-    right = logits.argmax(axis=1) == table.labels[rows]
-    run = run_settings(job.plan, job.identity)
-    description = Description(
+def _description(job: Job, record: SheetRecord, calibration: Calibration) -> Description:
+    run, tested = run_settings(job.plan, job.identity), len(calibration.images.right) - calibration.left_out
+    return Description(
         artbench_version=importlib.metadata.version("artbench"),
         task=job.task_name,
         model=job.plan.model.name,
         model_details=run.model_details,
         regime=job.plan.options.regime,
         image_size=job.plan.recipe.image_size,
-        classes=table.class_counts,
-        temperature=temperature,
-        held_out_images=len(rows),
-        held_out_accuracy=right.mean(),
+        classes=job.data.table.class_counts,
+        temperature=calibration.temperature,
+        held_out_images=tested,
+        held_out_accuracy=calibration.images.right.sum() / tested,
         framing=job.plan.recipe.framing,
         shots=run.shots,
         settings=changed_settings(run),
+        other_class=record.other_class,
+        label_column=record.label_column,
+        left_out_images=calibration.left_out,
+        max_distance=calibration.max_distance,
     )
-    held_out: Arrays = {
-        "held_out.confidence": probabilities(logits, temperature).max(axis=1),
-        "held_out.right": right,
-        "held_out.groups": table.groups[rows],
-    }
-    return ModelFile(out, description, trained.weights | held_out)
-
-
-def _examples(folds: CrossValidation, file: ModelFile) -> Arrays:
-    job, size = folds.job, folds.job.plan.recipe.image_size
-    if job.plan.recipe.frozen:
-        features, _ = cached_features(job.builder, job.identity, job.data, folds.device)
-        return example_arrays(job.data, size, lambda rows, _: features[rows])
-    backbone, builder = restore(file, job.builder.spec)
-    extract = Extractor(builder, folds.device, backbone.encoder)
-    return example_arrays(job.data, size, lambda _, pixels: extract(pixels))

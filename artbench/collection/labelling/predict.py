@@ -1,32 +1,31 @@
 """`artbench predict`."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
-from numpy.typing import NDArray
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.files import Locations, PathLike, appearing_together, listed, require_replaceable
-from artbench.base.parallel import chunks, in_parallel
-from artbench.base.progress import progress
-from artbench.base.text import percent
-from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, probabilities
-from artbench.collection.labelling.examples import Examples, Features
+from artbench.collection.calibration import DEFAULT_TARGET, ReviewRule, require_target
+from artbench.collection.labelling.conditions import conditions
+from artbench.collection.labelling.examples import Examples
 from artbench.collection.labelling.image_paths import named_images
-from artbench.collection.labelling.label_sheet import RANKS, Guess, Suggestion, check_sheet, sheet_writer
+from artbench.collection.labelling.label_sheet import (
+    BETWEEN_FILES,
+    COLUMNS,
+    OBJECT_COLUMNS,
+    Suggestion,
+    check_sheet,
+    sheet_writer,
+)
 from artbench.collection.labelling.model_code import find_code, restore
-from artbench.collection.labelling.model_file import Description, open_model_file
+from artbench.collection.labelling.model_file import ModelFile, open_model_file
+from artbench.collection.labelling.objects import Objects, decided_labels, unlabelled_objects
+from artbench.collection.labelling.promise import UNREADABLE, Basis, Promise, make_promise
 from artbench.collection.labelling.review_page import DEFAULT_SHOWN, ReviewRow, earlier_pages, write_review_page
-from artbench.images.decoding import decode
-
-if TYPE_CHECKING:
-    from artbench.training.saved_classifier import Classifier
-
-IMAGES_AT_ONCE = 128
+from artbench.collection.labelling.suggestions import Reading, Suggestions, read_images, suggest
+from artbench.plugins.contract import ModelSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,20 +33,28 @@ class Predicted:
     sheet: Path
     review_page: Path | None
     images: int
+    objects: int
+    """The sheet's rows, which the other figures count too. Without a catalogue, each image is one."""
     shown: int
-    """How many of them the review page shows."""
+    """On the review page."""
     failed: int
     needs_review: int
     """Those that failed are among them."""
     review_share: float
+    reasons: dict[str, int]
+    """Why they need review, the commonest first."""
+    reviewed: int
+    """Those that have a reviewer's label."""
+    sample: int
+    without_photograph: list[str]
+    """The catalogue's objects that have no label, and no row either."""
     review: ReviewRule
-
-
-@dataclass(frozen=True)
-class _Batch:
-    suggestions: list[Suggestion]
-    features: Features
-    """Of the images that could be read."""
+    basis: Basis
+    differences: list[str]
+    """How the batch differs from the catalogue."""
+    withdrawn: bool
+    conditions: list[str]
+    """The promise in words."""
 
 
 def predict(
@@ -55,108 +62,150 @@ def predict(
     images: Locations,
     out: PathLike,
     *,
+    catalogue: PathLike | None = None,
+    file_column: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
     target_precision: float = DEFAULT_TARGET,
+    reviewed: Locations | None = None,
+    sample: int | None = None,
     show: int = DEFAULT_SHOWN,
     model: PathLike | None = None,
     device: str | None = None,
     overwrite: bool = False,
 ) -> Predicted:
-    """Write a sheet with one suggestion for each image, and beside it a page on which to review up to `show`."""
-    if show < 0:
-        raise ArtbenchError(f"--show cannot be {show}.", "Give a number of images, or 0 for no review page.")
-    fitted, out = open_model_file(file), Path(out).expanduser()
-    rule = fitted.held_out.review_rule(target_precision)
-    files = named_images(images)
-    check_sheet(out, len(files))
+    """Write a sheet of suggestions, and beside it a page on which to review up to `show` of them.
+
+    It has a row for each image or, with a `catalogue`, for each of its objects that has no label.
+    """
+    _check_options(show, sample, target_precision)
+    if not catalogue and (file_column or id_column or label_column):
+        raise ArtbenchError("A column is named, but no catalogue.", "Give the sheet with --catalogue.")
+    fitted, out, files = open_model_file(file), Path(out).expanduser(), named_images(images)
+    about = fitted.description
+    if catalogue:
+        label_column = label_column or about.label_column
+        objects, missing = unlabelled_objects(Path(catalogue).expanduser(), files, file_column, id_column, label_column)
+    else:
+        objects, missing = {name: (name,) for name in files}, []
+    decided = decided_labels(_paths(reviewed), objects)
+    check_sheet(out, len(objects))
     page = out.with_suffix(".html")
     earlier = earlier_pages(page)
-    inputs = [fitted.path, *files.values()]
+    inputs = [fitted.path, *_paths(catalogue), *_paths(reviewed), *files.values()]
     outputs = dict.fromkeys([out, *earlier, *([page] if show else [])])
     require_replaceable(outputs, inputs=inputs, is_earlier_output=Path.is_file, overwrite=overwrite)
     [spec] = find_code([fitted], listed(model))
 
+    readings = _readings(fitted, spec, device, [files[name] for names in objects.values() for name in names])
+    suggestions = suggest(fitted, objects, readings, Examples(fitted.arrays if show else {}))
+    promise = make_promise(
+        fitted,
+        list(objects),
+        suggestions,
+        target_precision,
+        by_object=bool(catalogue),
+        decided=decided,
+        sample_size=sample,
+    )
+    batch = _Batch(objects, files, list(about.classes), suggestions, promise, decided)
+    paragraphs = list(conditions(promise, about, decided))
+    with appearing_together(out.parent) as drafts:
+        with sheet_writer(drafts / out.name, len(objects), OBJECT_COLUMNS if catalogue else COLUMNS) as write_row:
+            for name, row in zip(objects, batch.sheet_rows(), strict=True):
+                write_row([name, *row.cells()] if catalogue else row.cells())
+        if show:
+            write_review_page(
+                drafts / page.name,
+                batch.page_rows(),
+                sheet=out.name,
+                terms=[name for name in about.classes if name != about.other_class],
+                source=f"Suggested by {fitted.path.name}: {about.model} ({about.regime}), fitted on {about.task}.",
+                conditions=paragraphs,
+                limit=show,
+            )
+    for stale in earlier:
+        if not (show and stale == page):
+            stale.unlink()
+    reasons = Counter(filter(None, promise.reasons))
+    return Predicted(
+        sheet=out,
+        review_page=page if show else None,
+        images=sum(map(len, objects.values())),
+        objects=len(objects),
+        shown=min(show, sum(map(batch.is_open, range(len(objects))))),
+        failed=len(suggestions.errors),
+        needs_review=reasons.total(),
+        review_share=reasons.total() / len(objects),
+        reasons=dict(reasons.most_common()),
+        reviewed=len(decided),
+        sample=len(promise.sample),
+        without_photograph=missing,
+        review=promise.rule,
+        basis=promise.basis,
+        differences=promise.differences,
+        withdrawn=promise.withdrawn,
+        conditions=paragraphs,
+    )
+
+
+def _paths(locations: Locations | None) -> list[Path]:
+    return [Path(each).expanduser() for each in listed(locations)]
+
+
+def _check_options(show: int, sample: int | None, target: float) -> None:
+    require_target(target)
+    if show < 0:
+        raise ArtbenchError(f"--show cannot be {show}.", "Give a number of images, or 0 for no review page.")
+    if sample is not None and sample < 1:
+        raise ArtbenchError(f"--sample cannot be {sample}.", "Give a number of objects, such as 200.")
+
+
+def _readings(fitted: ModelFile, spec: ModelSpec, device: str | None, paths: list[Path]) -> Iterator[Reading]:
     # Only now, so that a mistake in the call is reported without the wait for torch.
     from artbench.training.devices import choose_device
-    from artbench.training.saved_classifier import Classifier
+    from artbench.training.saved_classifier import feature_extractor
 
     chosen_device = choose_device(device)
     if fitted.description.settings.get("precision") == "fp32":  # the model may work in no other
         chosen_device = replace(chosen_device, precision="fp32")
-    classify = Classifier(*restore(fitted, spec), fitted.arrays, chosen_device)
-    examples = Examples(fitted.arrays if show else {})
-    counts: Counter[str] = Counter()
+    return read_images(paths, fitted, feature_extractor(*restore(fitted, spec), fitted.arrays, chosen_device))
 
-    def labelled(drafts: Path) -> Iterator[ReviewRow]:
-        with sheet_writer(drafts / out.name, len(files)) as write_row, progress("Labelling", len(files)) as bar:
-            for batch in _batches(files, classify, fitted.description, rule):
-                similar = examples.most_similar(batch.features) if batch.features.size else iter(())
-                for suggestion in batch.suggestions:
-                    write_row(suggestion.cells())
-                    counts.update(failed=bool(suggestion.error), needs_review=suggestion.needs_review)
-                    yield ReviewRow(
-                        id=suggestion.file,
-                        files={suggestion.file: files[suggestion.file]},
-                        guesses=suggestion.guesses,
-                        needs_review=suggestion.needs_review,
-                        reason=suggestion.error and f"Cannot be read: {suggestion.error}",
-                        similar=() if suggestion.error else next(similar),
-                    )
-                bar.advance(len(batch.suggestions))
 
-    about = fitted.description
-    with appearing_together(out.parent) as drafts:
-        if show:
-            write_review_page(
-                drafts / page.name,
-                labelled(drafts),
-                sheet=out.name,
-                terms=list(about.classes),
-                source=f"Suggested by {fitted.path.name}: {about.model} ({about.regime}), fitted on {about.task}.",
-                conditions=[_promise(rule)],
-                limit=show,
+@dataclass(frozen=True)
+class _Batch:
+    objects: Objects
+    files: Mapping[str, Path]
+    classes: list[str]
+    suggestions: Suggestions
+    promise: Promise
+    decided: Mapping[int, str]
+
+    def is_open(self, place: int) -> bool:
+        return place not in self.decided or bool(self.promise.reasons[place])
+
+    def sheet_rows(self) -> Iterator[Suggestion]:
+        sample = set(self.promise.sample)
+        for place, names in enumerate(self.objects.values()):
+            yield Suggestion(
+                file=BETWEEN_FILES.join(names),
+                guesses=self.suggestions.guesses(place, self.classes),
+                reason=self.promise.reasons[place],
+                error=self.suggestions.errors.get(place),
+                in_sample=place in sample,
+                decision=self.decided.get(place),
             )
-        else:
-            deque(labelled(drafts), maxlen=0)
-    for stale in earlier:
-        if not (show and stale == page):
-            stale.unlink()
-    return Predicted(
-        sheet=out,
-        review_page=page if show else None,
-        images=len(files),
-        shown=min(show, len(files)),
-        failed=int(counts["failed"]),
-        needs_review=int(counts["needs_review"]),
-        review_share=counts["needs_review"] / len(files),
-        review=rule,
-    )
 
-
-def _batches(
-    files: Mapping[str, Path], classify: "Classifier", description: Description, rule: ReviewRule
-) -> Iterator[_Batch]:
-    decoded = in_parallel(
-        lambda name: (name, decode(files[name], [description.image_size], description.framing)), files
-    )
-    for chunk in chunks(decoded, IMAGES_AT_ONCE):
-        sound = {name: image.pixels[0] for name, image in chunk if not image.damage}
-        pixels = list(sound.values())
-        features, logits = classify(np.stack(pixels)) if sound else (np.empty((0, 0), np.float32),) * 2
-        made = {name: _suggest(name, row, description, rule) for name, row in zip(sound, logits, strict=True)}
-        yield _Batch([made.get(name) or Suggestion(name, error=image.damage) for name, image in chunk], features)
-
-
-def _suggest(name: str, logits: NDArray[np.float32], description: Description, rule: ReviewRule) -> Suggestion:
-    chances, classes = probabilities(logits, description.temperature), list(description.classes)
-    guesses = [Guess(classes[rank], float(chances[rank])) for rank in np.argsort(-logits, kind="stable")[:RANKS]]
-    return Suggestion(name, guesses, rule.threshold is None or guesses[0].confidence < rule.threshold)
-
-
-def _promise(rule: ReviewRule) -> str:
-    target = percent(rule.target_precision)
-    if rule.threshold is None:
-        return f"A precision of {target} cannot be promised, so every suggestion needs review."
-    return (
-        f"Suggestions with a confidence under {percent(rule.threshold)} need review. At least {target} of the others "
-        "should be right, if these objects and their photographs are like the catalogued ones."
-    )
+    def page_rows(self) -> Iterator[ReviewRow]:
+        for place, ((name, names), row) in enumerate(zip(self.objects.items(), self.sheet_rows(), strict=True)):
+            if self.is_open(place):
+                reason = f"{row.reason}: {row.error}" if row.reason == UNREADABLE else row.reason
+                yield ReviewRow(
+                    id=name,
+                    files={each: self.files[each] for each in names},
+                    guesses=row.guesses,
+                    needs_review=bool(reason),
+                    reason=reason and reason[0].upper() + reason[1:],
+                    in_sample=row.in_sample,
+                    similar=self.suggestions.similar.get(place, ()),
+                )

@@ -50,6 +50,7 @@ class SheetRecord:
     object_numbers: dict[str, str] = field(default_factory=dict)
     """By the id of each sample that has one, as the catalogue spells it."""
     sheet: Path | None = None
+    label_column: str | None = None
 
 
 def list_samples(task: Task) -> Listing:
@@ -91,6 +92,7 @@ def sheet_record(task: Task, classes: Collection[str]) -> SheetRecord:
         left_out=[each for file, each in left_out.items() if file not in used],
         files=files,
         root=root,
+        label_column=source.label_column,
         object_numbers={row.file: tidy(row.group) for row in rows if tidy(row.group)},
         sheet=task.folder / _path(source.sheet),
     )

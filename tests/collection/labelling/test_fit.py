@@ -99,3 +99,20 @@ def test_a_model_that_cannot_be_restored_is_refused_before_training(pictures):
     )
     with pytest.raises(ArtbenchError, match=r"whether or not request\.pretrained is true"):
         artbench.fit(pictures, "./net.py", "model.safetensors")
+
+
+def test_the_default_sees_the_whole_image_through_any_layers_that_can_be_read(model_file, pictures):
+    about = open_model_file(model_file).description
+    assert (about.regime, about.framing) == ("multilayer", "squash")
+    flat = f"{Path(TINY).parent / 'runner' / 'awkward_plugins.py'}:plain"
+    fitted = artbench.fit(pictures, flat, "flat.safetensors", set="framing=crop")
+    assert (fitted.description.regime, fitted.description.framing) == ("probe", "crop")
+    assert accuracy(predicted_rows(fitted.path, pictures, model=flat)) > 0.85
+
+
+def test_the_held_out_predictions_are_those_of_a_run(pictures):
+    """There, each fold chooses its settings without its test images."""
+    ran = artbench.run(pictures, TINY, regime="probe", set="framing=squash")
+    assert len({fold.chosen for fold in ran.folds}) > 1
+    held_out = open_model_file(artbench.fit(pictures, TINY, "model.safetensors", regime="probe").path).held_out
+    assert held_out.predicted.tolist() == ran.predictions().predicted.tolist()

@@ -59,7 +59,7 @@ def test_cells_stay_text_in_both_formats():
     for path in (Path("a.csv"), Path("a.XLSX")):
         with sheet_writer(path, len(AWKWARD)) as write_row:
             for text in AWKWARD:
-                write_row(Suggestion(text, [Guess(text, 0.75), Guess("b", 0.25)], False).cells())
+                write_row(Suggestion(text, [Guess(text, 0.75), Guess("b", 0.25)]).cells())
     assert Path("a.csv").read_bytes().startswith(b"\xef\xbb\xbffile,")
     cells = [row["label"] for row in read_csv("a.csv")]
     assert [from_cell(cell) for cell in cells] == AWKWARD
@@ -67,7 +67,7 @@ def test_cells_stay_text_in_both_formats():
     sheet = openpyxl.load_workbook("a.XLSX").active
     assert list(sheet.values) == [
         COLUMNS,
-        *((text, text, 0.75, "b", 0.25, None, None, False, None) for text in AWKWARD),
+        *((text, text, 0.75, "b", 0.25, None, None, False, None, None, False, "model") for text in AWKWARD),
     ]
     assert {(cell.data_type, cell.hyperlink) for cell in sheet["B"]} == {("s", None)}
 
