@@ -8,6 +8,7 @@ from .board.comparison import compare as compare
 from .board.frame import load_results as load_results
 from .board.keys import show_key as show_key
 from .board.pull_request import review_pull_request as review_pull_request
+from .board.report.command import report as report
 from .board.reproduction import reproduce as reproduce
 from .board.site.building import build_leaderboard as build_leaderboard
 from .board.submission import submit as submit

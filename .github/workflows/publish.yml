@@ -24,7 +24,7 @@ jobs:
       # PyPI's torch for Linux brings gigabytes of CUDA libraries.
       - run: pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
       - run: pip install .
-      - run: artbench leaderboard build --out site
+      - run: artbench leaderboard build --out site --pictures --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v4
         with:
           path: site

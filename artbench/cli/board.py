@@ -16,6 +16,7 @@ from artbench.cli.parsing import Command
 
 if TYPE_CHECKING:
     from artbench.board.comparison import ClassDifference, Comparison
+    from artbench.board.report.command import Report
     from artbench.board.reproduction import Reproduction
     from artbench.board.site.building import BuiltSite
     from artbench.board.submission import Submission
@@ -119,19 +120,38 @@ def build(
     out: Annotated[Path, Option(help="The site's folder: a new or empty one, or an earlier build.")] = Path("site"),
     signers: Annotated[Path | None, Option(help="An allowed_signers file. A key that it does not list fails.")] = None,
     accepted: Annotated[Path | None, Option(help="The accepted.toml that says which image files are ranked.")] = None,
+    repository: Annotated[str | None, Option(metavar="URL", help="The repository that the pages link to.")] = None,
+    pictures: Annotated[bool, Option("--pictures", help="Show thumbnails, where a task's terms allow it.")] = False,
+    data: Annotated[str | None, Option(help="For --pictures: a folder with your copy of the tasks' data.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Verify and rescore every result, then write a static site."""
+    forward(artbench.build_leaderboard, locals(), _show_site)
 
-    def show(site: "BuiltSite") -> None:
-        print_line(
-            f"Results verified: {site.official:,} official, {site.pending:,} pending, {site.unofficial:,} unofficial."
-        )
-        if site.unlisted:
-            print_line(f"Signed by an unlisted key: {site.unlisted:,}.")
-        print_line(f"Open {site.index}")
 
-    report(lambda: artbench.build_leaderboard(results_dir, out=out, signers=signers, accepted=accepted), show, as_json)
+@app.command("report", cls=Command)
+def write_report(
+    results_dir: Annotated[Path, Argument(help="A folder of results.")],
+    out: Annotated[Path, Option(help="The folder for the tables and figures.")] = Path("report"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report, edited or not.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a paper's tables (Markdown, CSV and LaTeX) and figures (SVG), with means over seeds and ties."""
+    forward(artbench.report, locals(), _show_report)
+
+
+def _show_site(site: "BuiltSite") -> None:
+    print_line(
+        f"Results verified: {site.official:,} official, {site.pending:,} pending, {site.unofficial:,} unofficial."
+    )
+    if site.unlisted:
+        print_line(f"Signed by an unlisted key: {site.unlisted:,}.")
+    print_line(f"Open {site.index}")
+
+
+def _show_report(written: "Report") -> None:
+    print_line(f"Results: {written.results:,}. Tables: {len(written.tables):,}. Figures: {len(written.figures):,}.")
+    print_line(f"Open {written.index}")
 
 
 def _show_verification(verification: "Verification") -> None:

@@ -1,14 +1,31 @@
 """The geometry of the site's charts. Places run from 0 to 100, so text keeps its size at any width."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from artbench.board.site.rows import Row
+from artbench.board.site.tables import grouped
+
 MAX_TICKS = 6
 LEAST_SHARE_SPAN = 0.04
+# Each for a light page, then for a dark one.
+PALETTE = [
+    *[("#23746b", "#63bfb2"), ("#b8452c", "#ee8a6f"), ("#3563a8", "#82aaec"), ("#b5830a", "#e5b94e")],
+    *[("#7d4a9e", "#be94df"), ("#6c8f22", "#a9cb62"), ("#c94f8a", "#f293c0"), ("#38342e", "#ddd7ca")],
+    *[("#2b9ac4", "#6fd6f5"), ("#8c6a4f", "#b08f72"), ("#e8772e", "#ffa94d"), ("#8a8f99", "#8a8f99")],
+    *[("#7a1434", "#e0566f"), ("#2fb36b", "#3fdc85")],
+]
+COLOURS = len(PALETTE)
+# Nothing can check a result's losses and timings, so figures hold them to what an axis can show.
+LARGEST_VALUE = 1e9
+# In pixels: the smallest plot that names its points, and the room that a name takes.
+NAMED_PLOT = 440, 300
+LETTER_WIDTH, LINE_HEIGHT, MARKER_REACH = 6.4, 13, 6
 
 
 @dataclass(frozen=True)
@@ -57,11 +74,32 @@ def log_axis(title: str, values: Sequence[float]) -> Axis:
     return Axis(title, low, high, {tick: f"{tick:,g}" for tick in spaced}, log=True)
 
 
+class Style(NamedTuple):
+    colour: int
+    transformer: bool = False
+    """Drawn with squares and dashes."""
+
+    def __str__(self) -> str:
+        return f"c{self.colour % len(PALETTE)}" + (" transformer" if self.transformer else "")
+
+
+class PointName(NamedTuple):
+    text: str
+    series: "Series"
+    x: float
+    y: float
+    dx: int
+    """From the point to the text's anchor, in pixels."""
+    dy: int
+    anchor: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Series:
     label: str
-    style: str
-    """The classes that give it a colour and a marker."""
+    style: Style
+    names: Sequence[str] = ()
+    """Of its points, if they stand alone with no line through them."""
     x: Sequence[float]
     y: Sequence[float]
     error: Sequence[float]
@@ -87,13 +125,78 @@ class Plot:
         """Measured from the top left, as in SVG."""
         return list(zip(self.x.place(x).tolist(), (100 - self.y.place(y)).round(1).tolist(), strict=True))
 
-    def line(self, series: Series) -> str:
-        return _points(self.places(series.x, series.y))
+    @property
+    def is_scatter(self) -> bool:
+        return any(series.names for series in self.series)
 
-    def band(self, series: Series) -> str:
+    def point_names(self) -> list[PointName]:
+        """Each name goes beside its point where it covers nothing. One that finds no such place is left out."""
+        width, height = NAMED_PLOT
+        points = [
+            (name, series, *place)
+            for series in self.series
+            for name, place in zip(series.names, self.line(series), strict=False)
+        ]
+        taken = [_Box(x * width / 100, y * height / 100, MARKER_REACH, MARKER_REACH) for *_, x, y in points]
+        names = []
+        for (name, series, x, y), marker in zip(points, taken.copy(), strict=True):
+            reach = len(name) * LETTER_WIDTH / 2
+            for side, dy in (1, 0), (-1, 0), (0, -13), (0, 13), (1, -10), (-1, -10), (1, 10), (-1, 10):
+                box = _Box(marker.x + side * (9 + reach), marker.y + dy, reach, LINE_HEIGHT / 2)
+                if reach <= box.x <= width - reach and not any(map(box.meets, taken)):
+                    taken.append(box)
+                    names.append(PointName(name, series, x, y, 9 * side, dy + 4, ("middle", "start", "end")[side]))
+                    break
+        return names
+
+    def line(self, series: Series) -> list[tuple[float, float]]:
+        return self.places(series.x, series.y)
+
+    def band(self, series: Series) -> list[tuple[float, float]]:
         low, high = series.edges
-        return _points(self.places(series.x, high) + self.places(series.x, low)[::-1])
+        return self.places(series.x, high) + self.places(series.x, low)[::-1]
 
 
-def _points(places: Iterable[tuple[float, float]]) -> str:
-    return " ".join(f"{x},{y}" for x, y in places)
+class _Box(NamedTuple):
+    x: float
+    y: float
+    half_width: float
+    half_height: float
+
+    def meets(self, other: "_Box") -> bool:
+        across, down = abs(self.x - other.x), abs(self.y - other.y)
+        return across < self.half_width + other.half_width and down < self.half_height + other.half_height
+
+
+class DotGroup(NamedTuple):
+    title: str
+    dots: list[tuple[str, Row]]
+
+
+@dataclass(frozen=True)
+class DotChart:
+    axis: Axis
+    groups: list[DotGroup]
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    columns: list[str]
+    rows: list[tuple[str, list[float | None]]]
+    shading: Axis
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    content: Plot | DotChart | ClassTable
+
+
+def styles_of(rows: Sequence[Row]) -> dict[Hashable, Style]:
+    """For the first setups. Colours go by name, so the same models look the same under every regime."""
+    first = [runs[0] for runs in grouped(rows, lambda row: row.setup).values()][:COLOURS]
+    return {
+        row.setup: Style(number, row.family == "Transformer")
+        for number, row in enumerate(sorted(first, key=lambda row: row.label))
+    }

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from artbench.base.text import printable
-from artbench.board.site.rows import ReportedRow, ResultRow, reasons_for_no_interval
+from artbench.base.text import points, printable
+from artbench.board.site import latex
+from artbench.board.site.rows import ReportedRow, ResultRow, reasons_for_no_interval, size_text
 from artbench.board.site.tables import Table, TaskBoard, Track
 from artbench.sheets.writing import csv_bytes
 
@@ -18,11 +19,7 @@ COLUMNS = (
     *("balanced_accuracy", "balanced_accuracy_sd", "balanced_accuracy_low", "balanced_accuracy_high"),
     *("macro_f1", "top3", "top5", "majority_accuracy", "signer", "reproduced_by", "reasons", "images_digest", "paper"),
     *("accuracy_no_interval", "balanced_accuracy_no_interval", "changes", "trained_parameters"),
-)
-LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "·": r"$\cdot$", "\ufffd": "?"}
+    *("rank_best", "rank_worst", "images_per_class"),
 )
 
 Record = dict[str, Any]
@@ -43,12 +40,13 @@ def downloads(stem: str, boards: Sequence[TaskBoard]) -> dict[str, bytes]:
     return {
         f"{stem}.csv": _csv(results + reported),
         f"{stem}.json": json.dumps(document, indent=1).encode() + b"\n",
-        f"{stem}.tex": "\n".join(["% Needs \\usepackage{booktabs}.\n", *tables]).encode(),
+        f"{stem}.tex": "\n".join([latex.PREAMBLE, *tables]).encode(),
     }
 
 
 def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
     result, checked, metrics = entry.result, entry.checked, entry.metrics
+    place, best, worst = table.ranks.get(entry, (None, None, None))
     record = {
         "result": entry.name,
         "task": result.task,
@@ -57,7 +55,10 @@ def _record(entry: ResultRow, table: Table[ResultRow]) -> Record:
         "tuned_lr": result.recipe.tunes_lr,
         "fraction": result.fraction,
         "protocol_version": result.protocol_version,
-        "rank": table.ranks.get(entry),
+        "rank": place,
+        "rank_best": best,
+        "rank_worst": worst,
+        "images_per_class": entry.per_class,
         "tied_with_leader": entry in table.tied or entry is table.rows[0],
         "model": entry.model,
         "optimizer": entry.optimizer,
@@ -101,55 +102,44 @@ def _csv(records: Sequence[Mapping[str, object]]) -> bytes:
     return csv_bytes(COLUMNS, ([cell(record.get(name)) for name in COLUMNS] for record in records))
 
 
-def _latex(text: str) -> str:
-    return printable(" ".join(text.split())).translate(LATEX_ESCAPES)
-
-
 def _latex_tables(board: TaskBoard) -> Iterator[str]:
     for track in board.tracks:
         for table in track.tables:
-            notes = r"Score $\pm$ SD over folds, with the 95\% interval. $\approx$: tied with the leader."
+            notes = "Score ± SD over folds, with the 95% interval. ≈: tied with the leader."
             notes += "".join(
                 f" Where there is no interval, {reason}." for reason in reasons_for_no_interval(table.rows)
             )
-            yield _latex_table(board, track, table.fraction, notes, [_latex_row(row, table) for row in table.rows])
+            yield _latex_table(board, track, table, notes, [_latex_row(row, table) for row in table.rows])
     for paper in board.reported:
-        for rows in paper.tables:
-            notes = r"As the paper reports it, with $\pm$ SD where it gives one. Not ranked or signed."
-            yield _latex_table(board, paper, rows.fraction, notes, [_latex_reported(row) for row in rows.rows])
+        for quoted in paper.tables:
+            notes = "As the paper reports it, with ± SD where it gives one. Not ranked or signed."
+            yield _latex_table(board, paper, quoted, notes, [_latex_reported(row) for row in quoted.rows])
 
 
 def _latex_row(entry: ResultRow, table: Table[ResultRow]) -> list[str]:
     metrics = entry.metrics
-    place = str(table.ranks.get(entry, "")) + (r"$\approx$" if entry in table.tied else "")
+    place = str(table.ranks.get(entry, "")) + ("≈" if entry in table.tied else "")
     size = f" ({entry.unusual_image_size} px)" if entry.unusual_image_size else ""
     scores = [
-        _mean_and_sd(score.mean, score.sd)
-        + (f" ({100 * score.interval[0]:.1f}--{100 * score.interval[1]:.1f})" if score.interval else "")
+        _mean_and_sd(score.mean, score.sd, entry.decimals)
+        + (f" ({'--'.join(map(points, score.interval))})" if score.interval else "")
         for score in (metrics.accuracy, metrics.balanced_accuracy)
     ]
-    return [place, _latex(entry.label + size), _latex(entry.pretraining), *scores]
+    return [place, entry.label + size, entry.pretraining, *scores]
 
 
 def _latex_reported(row: ReportedRow) -> list[str]:
     paper = row.published
     scores = [(paper.accuracy, paper.accuracy_sd), (paper.balanced_accuracy, paper.balanced_accuracy_sd)]
-    return ["", _latex(row.label), _latex(row.pretraining), *(_mean_and_sd(*score) for score in scores)]
+    return ["", row.label, row.pretraining, *(_mean_and_sd(mean, sd, row.decimals) for mean, sd in scores)]
 
 
-def _mean_and_sd(mean: float | None, sd: float | None) -> str:
-    return "--" if mean is None else f"{100 * mean:.1f}" + ("" if sd is None else rf" $\pm$ {100 * sd:.1f}")
+def _mean_and_sd(mean: float | None, sd: float | None, decimals: int) -> str:
+    return "--" if mean is None else " ± ".join(points(share, decimals) for share in (mean, sd) if share is not None)
 
 
-def _latex_table(board: TaskBoard, track: Track[Any], fraction: float, notes: str, rows: Sequence[list[str]]) -> str:
-    title = f"{board.name}, {track.title.lower()}, {100 * fraction:g}% of the training images ({track.standing})."
-    lines = [
-        r"\begin{table}[htbp]\centering\small",
-        rf"\caption{{{_latex(title)} {notes}}}",
-        r"\begin{tabular}{rllrr}\toprule",
-        r" & Model & Pretraining & Accuracy (\%) & Balanced (\%) \\ \midrule",
-        *(" & ".join(cells) + r" \\" for cells in rows),
-        r"\bottomrule\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+def _latex_table(board: TaskBoard, track: Track[Any], table: Table[Any], notes: str, rows: Sequence[list[str]]) -> str:
+    title = f"{board.name}, {track.title.lower()} ({track.standing}). {size_text(table.rows[0])}."
+    header = ["", "Model", "Pretraining", "Accuracy (%)", "Balanced (%)"]
+    lines = [[latex.wrapped(cell, 28) for cell in cells] for cells in (header, *rows)]
+    return latex.table(f"{title} {notes}", "rllrr", lines[0], lines[1:])

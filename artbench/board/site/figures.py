@@ -2,64 +2,50 @@
 
 import statistics
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from artbench.board.site.charts import Axis, Plot, Series, extent, linear_axis, log_axis, share_axis
-from artbench.board.site.rows import ReportedRow, ResultRow, Row
+from artbench.base.text import percent
+from artbench.board.site.charts import (
+    COLOURS,
+    LARGEST_VALUE,
+    Axis,
+    ClassTable,
+    DotChart,
+    DotGroup,
+    Figure,
+    Plot,
+    Series,
+    Style,
+    extent,
+    linear_axis,
+    share_axis,
+    styles_of,
+)
+from artbench.board.site.costs import cost_figures
+from artbench.board.site.rows import ReportedRow, ResultRow, Row, per_class_text, share_text
 from artbench.board.site.tables import TaskBoard, Track, grouped
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER
 from artbench.results.published import published_recall
 from artbench.results.schema import Result
 
-COLOURS = 10
 MAX_CURVE_POINTS = 100
-MAX_DOTS_PER_GROUP = 12
-MAX_HARDWARE_CHARTS = 3
-# Nothing can check a result's losses and timings, so figures hold them to what an axis can show.
-LARGEST_VALUE = 1e9
+MAX_DOTS_PER_GROUP = 14
 
 CURVE_CAPTION = "Mean over folds; bands are ± 1 standard error. A fold that stopped early keeps its last value."
 
 
-class DotGroup(NamedTuple):
-    title: str
-    dots: list[tuple[str, Row]]
-
-
-@dataclass(frozen=True)
-class DotChart:
-    axis: Axis
-    groups: list[DotGroup]
-
-
-@dataclass(frozen=True)
-class ClassTable:
-    columns: list[str]
-    rows: list[tuple[str, list[float | None]]]
-    shading: Axis
-
-
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    caption: str
-    content: Plot | DotChart | ClassTable
-
-
 def track_figures(board: TaskBoard, track: Track[ResultRow]) -> list[Figure]:
     everything, rows = track.rows, track.tables[0].rows
-    shown, styles = rows[:COLOURS], _styles(everything)
+    shown, styles = rows[:COLOURS], styles_of(everything)
     cut = f" Only the first {COLOURS} rows are drawn." if any(row.setup not in styles for row in everything) else ""
-    curves = [(row.label, styles[row.setup], row.result) for row in shown]
+    curves = [(row.label, styles[row.setup], [run.result for run in row.runs]) for row in shown]
     intervals = "Lines are 95% intervals."
-    recall = [(row.label, row.result.metrics.per_class_recall) for row in shown]
-    classes = {label: board.class_name(label) for label in rows[0].result.data.classes}
+    recall = [(row.label, mean_recall(row)) for row in shown]
+    classes = {label: board.class_name(label) for label in sorted(rows[0].result.data.classes, key=board.class_name)}
     return [
         *_size_figure(everything, styles, cut),
-        *_cost_figures(shown, styles, cut),
+        *cost_figures([[row] for row in rows], "Accuracy"),
         *_curve_figure("Validation loss", [_curve(*each, "validation_loss") for each in curves], cut),
         *_curve_figure("Validation accuracy", [_curve(*each, "validation_accuracy") for each in curves], cut),
         *_optimizer_figure(everything, intervals),
@@ -73,7 +59,7 @@ def reported_figures(board: TaskBoard, track: Track[ReportedRow]) -> list[Figure
     spread = "Lines are ± 1 SD." if rows[0].standard_error else "The paper gives no spread."
     recall = list(published_recall(board.name).items())
     return [
-        *_size_figure(track.rows, _styles(rows), " The paper shrinks the test set too."),
+        *_size_figure(track.rows, styles_of(rows), " The paper shrinks the test set too."),
         *_optimizer_figure(rows, spread),
         *_family_figure(rows, spread),
         *_class_figure({name: name for _, by_class in recall for name in by_class}, recall, ""),
@@ -81,28 +67,29 @@ def reported_figures(board: TaskBoard, track: Track[ReportedRow]) -> list[Figure
 
 
 def result_figures(result: Result) -> list[Figure]:
-    training, validation = ("Training", "c1", result), ("Validation", "c0", result)
+    training, validation = ("Training", Style(1), [result]), ("Validation", Style(0), [result])
     return [
         *_curve_figure("Loss", [_curve(*training, "train_loss"), _curve(*validation, "validation_loss")]),
         *_curve_figure("Validation accuracy", [_curve(*validation, "validation_accuracy")]),
     ]
 
 
-def _styles(rows: Sequence[Row]) -> dict[Hashable, str]:
-    """For the first setups. Colours go by name, so the same models look the same under every regime."""
-    first = [runs[0] for runs in grouped(rows, lambda row: row.setup).values()][:COLOURS]
-    return {
-        row.setup: f"c{number}" + (" transformer" if row.family == "Transformer" else "")
-        for number, row in enumerate(sorted(first, key=lambda row: row.label))
-    }
+def mean_recall(row: ResultRow) -> dict[str, float]:
+    runs = [run.metrics.per_class_recall for run in row.runs]
+    return {label: statistics.fmean(run[label] for run in runs) for label in runs[0]}
 
 
-def _curve(label: str, style: str, result: Result, field: str) -> Series | None:
-    folds = [values for fold in result.folds if (values := getattr(fold.curves, field))]
-    if not folds:
+def _curve(label: str, style: Style, seeds: Sequence[Result], field: str) -> Series | None:
+    runs = [[values for fold in result.folds if (values := getattr(fold.curves, field))] for result in seeds]
+    if not all(runs):
         return None
-    epochs = np.unique(np.geomspace(1, max(map(len, folds)), MAX_CURVE_POINTS).round().astype(int)).tolist()
-    values = np.clip([[fold[min(epoch, len(fold)) - 1] for epoch in epochs] for fold in folds], 0, LARGEST_VALUE)
+    longest = max(len(fold) for run in runs for fold in run)
+    epochs = np.unique(np.geomspace(1, longest, MAX_CURVE_POINTS).round().astype(int)).tolist()
+    folds = [
+        np.mean([[fold[min(epoch, len(fold)) - 1] for epoch in epochs] for fold in each_seed], axis=0)
+        for each_seed in zip(*runs, strict=False)
+    ]
+    values = np.clip(folds, 0, LARGEST_VALUE)
     error = values.std(axis=0, ddof=1) / len(folds) ** 0.5 if folds[1:] else np.zeros(len(epochs))
     return Series(label=label, style=style, x=epochs, y=values.mean(axis=0).tolist(), error=error.tolist())
 
@@ -116,7 +103,7 @@ def _curve_figure(title: str, curves: Sequence[Series | None], note: str = "") -
         yield Figure(title, CURVE_CAPTION + note, plot)
 
 
-def _size_figure(rows: Sequence[Row], styles: Mapping[Hashable, str], note: str) -> Iterator[Figure]:
+def _size_figure(rows: Sequence[Row], styles: Mapping[Hashable, Style], note: str) -> Iterator[Figure]:
     drawn = [row for row in rows if row.setup in styles]
     fractions = sorted({row.fraction for row in drawn})
     if len(fractions) < 2:
@@ -131,38 +118,11 @@ def _size_figure(rows: Sequence[Row], styles: Mapping[Hashable, str], note: str)
         )
         for setup, runs in grouped(drawn, lambda row: row.setup).items()
     ]
-    ticks = {fraction: f"{100 * fraction:g}%" for fraction in fractions}
-    x = Axis("Share of the training images (log scale)", fractions[0] / 1.1, fractions[-1] * 1.1, ticks, log=True)
+    ticks = {row.fraction: f"{share_text(row.fraction)}\n{per_class_text(row)}" for row in drawn}
+    title = "Training images: share, and per class (log scale)"
+    x = Axis(title, fractions[0] / 1.1, fractions[-1] * 1.1, dict(sorted(ticks.items())), log=True)
     plot = Plot(x, share_axis("Accuracy", extent(series)), series, markers=True)
     yield Figure("Accuracy against collection size", "Bands are ± 1 standard error over folds." + note, plot)
-
-
-def _cost(result: Result) -> tuple[str, float]:
-    """Where it was measured, and the figure: zero if there is none."""
-    timings = result.timings
-    if result.recipe.frozen:
-        return timings.images_per_second_hardware or "", timings.images_per_second or 0
-    return f"{result.hardware}, {result.precision}", timings.seconds_per_epoch or 0
-
-
-def _cost_figures(rows: Sequence[ResultRow], styles: Mapping[Hashable, str], note: str) -> Iterator[Figure]:
-    timed = [row for row in rows if 1 / LARGEST_VALUE < _cost(row.result)[1] < LARGEST_VALUE]
-    frozen = rows[0].result.recipe.frozen
-    title = "Backbone’s images per second (log scale)" if frozen else "Seconds per epoch (log scale)"
-    machines = grouped(timed, lambda row: _cost(row.result)[0])
-    for hardware, members in sorted(machines.items(), key=lambda each: -len(each[1]))[:MAX_HARDWARE_CHARTS]:
-        # Optimizers on one frozen backbone all cost the same.
-        if len({row.model if frozen else row.setup for row in members}) < 2:
-            continue
-        series = [
-            Series(label=row.label, style=styles[row.setup], x=[_cost(row.result)[1]], y=[row.accuracy], error=[0])
-            for row in members
-        ]
-        x, y = log_axis(title, [each.x[0] for each in series]), share_axis("Accuracy", extent(series))
-        caption = (
-            f"Rows timed on {hardware}, as their signers recorded. Cheaper is to the {'right' if frozen else 'left'}."
-        )
-        yield Figure("Accuracy against cost", caption + note, Plot(x, y, series, markers=True))
 
 
 def _optimizer_figure(rows: Sequence[Row], caption: str) -> Iterator[Figure]:
@@ -170,7 +130,7 @@ def _optimizer_figure(rows: Sequence[Row], caption: str) -> Iterator[Figure]:
     groups: dict[str, DotGroup] = {}
     for (model, fraction), runs in grouped(rows, lambda row: (row.model, row.fraction)).items():
         if model not in groups and len({run.optimizer for run in runs}) > 1:
-            title = model if fraction == 1 else f"{model}, on {100 * fraction:g}% of the training images"
+            title = model if fraction == 1 else f"{model}, on {share_text(fraction)} of the training images"
             groups[model] = DotGroup(title, [(run.optimizer, run) for run in runs if run.optimizer])
     if groups:
         yield _dot_figure("Optimizers", caption, list(groups.values()))
@@ -184,7 +144,7 @@ def _family_figure(rows: Sequence[Row], caption: str) -> Iterator[Figure]:
     if len(families) > 1:
         groups = [
             DotGroup(
-                f"{family}, mean {statistics.fmean(row.accuracy for row in members):.1%}",
+                f"{family}, mean {percent(statistics.fmean(row.accuracy for row in members))}",
                 [(row.label, row) for row in members],
             )
             for family, members in sorted(families.items())

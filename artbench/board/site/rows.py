@@ -1,9 +1,11 @@
 """A row of the board: a verified result, or a figure that a paper reports."""
 
-from collections.abc import Hashable, Iterable
+import re
+import statistics
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from artbench.base.digests import content_digest
 from artbench.base.text import slug
@@ -13,10 +15,12 @@ from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.protocol.settings import describe_changes
 from artbench.regimes import REGIMES
 from artbench.results.official import changed_settings, official_recipe
+from artbench.results.predictions import Predictions
 from artbench.results.published import Published
 from artbench.results.schema import Metrics, RecipeRecord, Result
 from artbench.results.store import RESULT_FILE
 from artbench.scoring.shown import shown_metrics
+from artbench.tasks.definition import builtin_tasks
 
 NO_PRETRAINING = "None"
 FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybrid": "Hybrid"}
@@ -24,17 +28,29 @@ FAMILY_NAMES = {"cnn": "CNN", "transformer": "Transformer", "mlp": "MLP", "hybri
 LABELLED_SETTINGS = ("lr", "batch_size", "max_epochs")
 # Each band of model sizes, with the number of parameters at which the next begins.
 SIZE_BANDS = {"Under 15M": 15e6, "15M to 50M": 50e6, "50M to 200M": 200e6, "200M and over": float("inf")}
+HUB_SOURCE = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)", re.ASCII)
+
+
+class Setup(NamedTuple):
+    components: Hashable
+    seed: int
+    shots: int | None
+    recipe: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Row:
     """What tables and figures need, whoever measured it."""
 
+    decimals: ClassVar[int] = 1
+
     model: str
     optimizer: str | None
     family: str
     pretraining: str
     fraction: float
+    per_class: float
+    """The training images of a fold, over the number of classes."""
     accuracy: float
     spread: tuple[float, float] | None
     """A result's 95% interval if it has one, or a paper's mean ± SD."""
@@ -48,17 +64,40 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ReportedRow(Row):
+    decimals: ClassVar[int] = 2
+
     published: Published
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ResultRow(Row):
+    setup: Setup
+    standing: str
     name: str
     """Safe in a path, and the same wherever the result is kept."""
     result: Result
     checked: Checked
     metrics: Metrics
     """The result's, less the intervals that may not be shown."""
+    predictions: Predictions
+    seeds: tuple["ResultRow", ...] = ()
+    """In a report, the runs that this row is the mean of."""
+
+    @property
+    def runs(self) -> Sequence["ResultRow"]:
+        return self.seeds or [self]
+
+    @property
+    def key(self) -> str:
+        """For addresses."""
+        return self.name[-16:-8]
+
+    @property
+    def model_url(self) -> str | None:
+        """Only ever the Hub, so that a result cannot send readers to a site of its choice."""
+        weights = self.result.model_details.weights
+        found = HUB_SOURCE.fullmatch(weights.source) if weights else None
+        return f"https://huggingface.co/{found[1]}" if found else None
 
     @property
     def page(self) -> str:
@@ -110,26 +149,33 @@ def _entry(checked: Checked) -> ResultRow:
     metrics = shown_metrics(result.metrics, checked.predictions, result.protocol_version)
     weights, accuracy = result.model_details.weights, metrics.accuracy
     digest = content_digest(checked.path / RESULT_FILE)
+    # Each task has its own prompt, which must not keep a model's runs on several tasks apart.
+    recipe = result.recipe.model_dump_json(exclude=set(REGIMES[result.regime].task_settings))
     return ResultRow(
         name="_".join([slug(result.task), slug(result.model), result.regime, digest[:16]]),
         result=result,
         checked=checked,
+        standing=checked.standing,
+        predictions=checked.predictions,
         metrics=metrics,
         model=result.model,
         optimizer=result.optimizer,
         family=FAMILY_NAMES.get(result.model_details.family, result.model_details.family),
         pretraining=(weights.trained_on or "Undisclosed") if weights else NO_PRETRAINING,
         fraction=result.fraction,
+        per_class=statistics.fmean(fold.train_images for fold in result.folds) / len(result.data.classes),
         accuracy=accuracy.mean,
         spread=accuracy.interval,
         standard_error=(accuracy.sd or 0) / len(accuracy.folds) ** 0.5,
-        setup=(components_of(result), result.seed, result.shots, result.recipe),
-        label=_label(result),
+        setup=Setup(components_of(result), result.seed, result.shots, recipe),
+        label=label_of(result),
     )
 
 
 def reported_row(published: Published) -> ReportedRow:
-    sd = published.accuracy_sd or 0
+    sd, task = published.accuracy_sd or 0, builtin_tasks()[published.task]
+    assert task.pins and task.split
+    training_share = int(task.split.partition("/")[0]) / 100
     return ReportedRow(
         published=published,
         model=published.model,
@@ -137,6 +183,7 @@ def reported_row(published: Published) -> ReportedRow:
         family=FAMILY_NAMES[published.family],
         pretraining=published.trained_on or NO_PRETRAINING,
         fraction=published.fraction,
+        per_class=published.fraction * training_share * statistics.fmean(task.pins.classes.values()),
         accuracy=published.accuracy,
         spread=(published.accuracy - sd, published.accuracy + sd),
         standard_error=sd / 5**0.5,  # the paper's SD is over five runs
@@ -146,7 +193,7 @@ def reported_row(published: Published) -> ReportedRow:
     )
 
 
-def _label(result: Result) -> str:
+def label_of(result: Result) -> str:
     recipe, usual = result.recipe, RecipeRecord.of(official_recipe(result))
     optimizer, weights = result.optimizer_details, result.model_details.weights
     parts = [
@@ -159,3 +206,18 @@ def _label(result: Result) -> str:
         result.seed != OFFICIAL_SEED and f"seed {result.seed}",
     ]
     return " · ".join(part for part in parts if part)
+
+
+def share_text(fraction: float) -> str:
+    return f"{100 * fraction:g}%"
+
+
+def per_class_text(row: Row) -> str:
+    return f"{row.per_class:,.0f}" if row.per_class >= 10 else f"{row.per_class:.2g}"
+
+
+def size_text(row: Row) -> str:
+    if isinstance(row, ResultRow) and not REGIMES[row.result.regime].uses_labels:
+        return "No training images"
+    share = "All" if row.fraction == 1 else f"{share_text(row.fraction)} of the"
+    return f"{share} training images, about {per_class_text(row)} per class"

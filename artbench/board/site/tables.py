@@ -1,9 +1,9 @@
 """Which rows share a table, in what order, and which of them tie with its leader."""
 
-import statistics
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from artbench.base.digests import digest_of
@@ -15,7 +15,7 @@ from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.regimes import REGIMES
 from artbench.results.published import SWEEPS, published_figures
 from artbench.results.schema import Result
-from artbench.scoring.pairs import tied_with_leader
+from artbench.scoring.pairs import later_differences
 from artbench.tasks.definition import TaskDefinition, builtin_tasks
 
 Item = TypeVar("Item")
@@ -31,11 +31,22 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
+class Rank(NamedTuple):
+    place: int
+    """By the score alone."""
+    best: int
+    """One more than the number of rows that are better."""
+    worst: int
+
+    def __str__(self) -> str:
+        return str(self.best) if self.best == self.worst else f"{self.best}–{self.worst}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table(Generic[AnyRow]):
     fraction: float
     rows: list[AnyRow]
-    ranks: dict[AnyRow, int] = field(default_factory=dict)
+    ranks: dict[AnyRow, Rank] = field(default_factory=dict)
     """Of official rows alone."""
     tied: set[AnyRow] = field(default_factory=set)
     """The rows after the first that the data cannot tell from it."""
@@ -52,7 +63,28 @@ class Track(Generic[AnyRow]):
     folds: tuple[int, ...] = ()
     """Empty unless its rows lack some."""
     changes: str = ""
+    copy: str = ""
+    """Tells its test images from those of a larger track with the same title and standing, if there is one."""
     tables: list[Table[AnyRow]]
+
+    @property
+    def kind(self) -> str:
+        """The title as part of a file's name or an address. It does not depend on what else the board has."""
+        parts = [
+            self.regime,
+            self.tuned and "tuned",
+            self.changes and f"{slug(self.changes)[:24].strip('-.')}-{digest_of(self.changes)[:6]}",
+            self.folds and "fold-" + "-".join(map(str, self.folds)),
+            self.protocol != PROTOCOL_VERSION and f"protocol-{self.protocol}",
+        ]
+        return "-".join(part for part in parts if part)
+
+    @property
+    def anchor(self) -> str:
+        return "-".join(filter(None, [self.kind, "" if self.standing == "official" else self.standing, self.copy]))
+
+    def anchor_of(self, table: Table[AnyRow]) -> str:
+        return f"{self.anchor}-at-{100 * table.fraction:.12g}"
 
     @property
     def title(self) -> str:
@@ -103,13 +135,18 @@ class TaskBoard:
         return sorted(beside, key=lambda track: track.order[:2]) + self.tracks[len(official) :]
 
     @property
+    def leading(self) -> list[Track[ResultRow]]:
+        """The tracks of the best standing that the task has."""
+        return [track for track in self.tracks if track.standing == self.tracks[0].standing]
+
+    @property
     def variant_of(self) -> str | None:
         """The papers' task that this built-in one corrects."""
         return next((name for name in SWEEPS if self.name.startswith(f"{name}-")), None)
 
     @property
     def command(self) -> str:
-        """What fills a built-in task's empty page."""
+        """What makes the first results of a built-in task."""
         if self.name in SWEEPS:
             return f"artbench sweep {SWEEPS[self.name]}"
         return f"artbench run --task {self.name} --model resnet50 --regime ots"
@@ -146,21 +183,26 @@ def task_boards(entries: Sequence[ResultRow]) -> list[TaskBoard]:
 
 def _tracks(entries: Sequence[ResultRow]) -> list[Track[ResultRow]]:
     def track_of(entry: ResultRow) -> Hashable:
-        result, standing = entry.result, entry.checked.standing
+        result = entry.result
         recipe = result.regime, result.recipe.tunes_lr, result.protocol_version, entry.changes
-        return standing, recipe, comparison_key(result)
+        return entry.standing, recipe, comparison_key(result)
 
     tracks = [
         Track(
-            standing=members[0].checked.standing,
+            standing=members[0].standing,
             regime=members[0].result.regime,
             tuned=members[0].result.recipe.tunes_lr,
             protocol=members[0].result.protocol_version,
             folds=_some_folds(members[0].result),
             changes=members[0].changes,
-            tables=[_table(rows) for rows in _by_fraction(members)],
+            tables=[table_of(rows) for rows in _by_fraction(members)],
         )
-        for members in grouped(entries, track_of).values()
+        for members in sorted(grouped(entries, track_of).values(), key=len, reverse=True)
+    ]
+    tracks = [
+        replace(track, copy=digest_of(comparison_key(track.rows[0].result))[:6]) if place else track
+        for copies in grouped(tracks, lambda track: track.anchor).values()
+        for place, track in enumerate(copies)
     ]
     return sorted(
         tracks,
@@ -177,19 +219,24 @@ def _by_fraction(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
     return list(grouped(sorted(rows, key=lambda row: -row.fraction), lambda row: row.fraction).values())
 
 
-def _table(entries: Sequence[ResultRow]) -> Table[ResultRow]:
+def table_of(entries: Iterable[ResultRow]) -> Table[ResultRow]:
+    """The rows must share their test images."""
+
     def score(entry: ResultRow) -> float:
         return round(entry.accuracy, 9)  # equal counts of hits can differ in the last bits of their mean
 
     rows = sorted(entries, key=score, reverse=True)
     first_at = {score(row): place for place, row in reversed(list(enumerate(rows, 1)))}
-    ties = tied_with_leader([row.checked.predictions for row in rows if row.checked.predictions])
-    return Table(
-        fraction=rows[0].fraction,
-        rows=rows,
-        ranks={row: first_at[score(row)] for row in rows if row.checked.standing == "official"},
-        tied={row for row, tied in zip(rows[1:], ties[1:], strict=True) if tied},
-    )
+    models = [[run.predictions for run in row.runs] for row in rows]
+    wins, losses, tied = Counter[ResultRow](), Counter[ResultRow](), set(rows[1:])
+    for place, differences in enumerate(later_differences(models, max(1, math.comb(len(rows), 2)))):
+        beaten = [row for row, gap in zip(rows[place + 1 :], differences, strict=True) if gap.decisive]
+        wins[rows[place]] = len(beaten)
+        losses.update(beaten)
+        if place == 0:
+            tied -= set(beaten)
+    ranks = {row: Rank(first_at[score(row)], 1 + losses[row], len(rows) - wins[row]) for row in rows}
+    return Table(fraction=rows[0].fraction, rows=rows, ranks=ranks if rows[0].standing == "official" else {}, tied=tied)
 
 
 def _reported_tracks(reported: Sequence[ReportedRow]) -> list[Track[ReportedRow]]:
@@ -202,43 +249,3 @@ def _reported_tracks(reported: Sequence[ReportedRow]) -> list[Track[ReportedRow]
         )
         for regime, members in grouped(by_name, lambda row: row.published.regime).items()
     ]
-
-
-class CrossRow(NamedTuple):
-    first: ResultRow
-    cells: list[ResultRow | None]
-    mean: float | None
-    """None unless the row has every task."""
-
-
-class CrossTable(NamedTuple):
-    title: str
-    tasks: list[TaskBoard]
-    rows: list[CrossRow]
-
-
-def cross_tables(boards: Sequence[TaskBoard]) -> list[CrossTable]:
-    """For each protocol and regime, official accuracy on whole training sets, on every task that has any."""
-    columns = [
-        (board, track)
-        for board in boards
-        for track in board.tracks
-        if track.standing == "official" and track.tables[0].fraction == 1
-    ]
-    by_regime = grouped(columns, lambda column: column[1].order)
-    return [_cross_table(by_regime[regime]) for regime in sorted(by_regime)]
-
-
-def _cross_table(columns: Sequence[tuple[TaskBoard, Track[ResultRow]]]) -> CrossTable:
-    # A task with two accepted copies of its images still counts once, by the copy that has most rows.
-    copies = grouped(columns, lambda column: column[0].name).values()
-    columns = [max(each, key=lambda column: len(column[1].tables[0].rows)) for each in copies]
-    by_setup = [{row.setup: row for row in track.tables[0].rows} for _, track in columns]
-    rows = []
-    for setup in dict.fromkeys(setup for column in by_setup for setup in column):
-        cells = [column.get(setup) for column in by_setup]
-        present = [cell for cell in cells if cell]
-        mean = statistics.fmean(cell.accuracy for cell in present) if all(cells) else None
-        rows.append(CrossRow(present[0], cells, mean))
-    rows.sort(key=lambda row: (row.mean is None, -(row.mean or 0), row.first.label))
-    return CrossTable(columns[0][1].title, [board for board, _ in columns], rows)

@@ -1,61 +1,5 @@
-// Sorting, search, filters and legends. Every page reads without this file.
+// Legends, Copy buttons and hints. Every page reads without its scripts.
 "use strict";
-
-function makeSortable(heading) {
-  const table = heading.closest("table");
-  const button = document.createElement("button");
-  button.append(...heading.childNodes);
-  heading.append(button);
-  const isText = heading.dataset.sort === "text";
-  const cell = (row) => row.cells[heading.cellIndex];
-  const text = (row) => cell(row).firstChild?.textContent ?? "";
-  const compare = isText
-    ? (a, b) => text(a).localeCompare(text(b), "en", { numeric: true })
-    : (a, b) => cell(a).dataset.value - cell(b).dataset.value;
-
-  button.addEventListener("click", () => {
-    const first = isText ? "ascending" : heading.dataset.sort;
-    const order = { ascending: "descending", descending: "ascending" }[heading.ariaSort] ?? first;
-    for (const other of heading.parentElement.cells) other.ariaSort = other === heading ? order : null;
-    const sign = order === "ascending" ? 1 : -1;
-    table.tBodies[0].append(...[...table.tBodies[0].rows].sort((a, b) => sign * compare(a, b)));
-  });
-}
-
-function makeFilterable(filters) {
-  const search = filters.querySelector("input");
-  const choices = [...filters.querySelectorAll("select")];
-  const rows = [...document.querySelectorAll("tr[data-family]")];
-
-  function apply() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const chosen = choices.filter((choice) => choice.value);
-    for (const row of rows) {
-      const text = row.dataset.search.toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word)) ||
-        !chosen.every((choice) => row.dataset[choice.name] === choice.value);
-    }
-    for (const track of document.querySelectorAll(".track")) {
-      const tables = [...track.querySelectorAll(".fraction")];
-      for (const table of tables) {
-        const count = table.querySelectorAll("tbody tr:not([hidden])").length;
-        table.hidden = count === 0;
-        table.querySelector("summary span").textContent = `${count} ${count === 1 ? "row" : "rows"}`;
-      }
-      const shown = tables.filter((table) => !table.hidden);
-      track.hidden = shown.length === 0;
-      if (shown.length && !shown.some((table) => table.open)) shown[0].open = true;
-    }
-    const matches = rows.filter((row) => !row.hidden).length;
-    filters.querySelector("[role=status]").textContent = words.length || chosen.length
-      ? `${matches} of ${rows.length} rows match. Ranks, ties and figures are those of the whole table.`
-      : "";
-  }
-
-  filters.hidden = false;
-  filters.addEventListener("input", apply);
-  addEventListener("pageshow", apply); // going back restores the fields, with no input event
-}
 
 function makeHighlighting(figure) {
   const parts = figure.querySelectorAll("[data-series]");
@@ -66,6 +10,37 @@ function makeHighlighting(figure) {
   figure.addEventListener("mouseleave", () => highlight());
 }
 
-document.querySelectorAll("th[data-sort]").forEach(makeSortable);
-document.querySelectorAll(".filters").forEach(makeFilterable);
+function makeCopyable(block) {
+  const code = block.querySelector("code");
+  const button = Object.assign(document.createElement("button"), { textContent: "Copy", ariaLive: "polite" });
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      // A page served over plain HTTP has no clipboard.
+      getSelection().selectAllChildren(code);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+  block.append(button);
+}
+
+function hintAtScrolling(frame) {
+  const hint = Object.assign(document.createElement("p"), { className: "scroll-hint", ariaHidden: true, hidden: true });
+  hint.textContent = "Scroll sideways for more →";
+  frame.before(hint);
+  const update = () => {
+    const beyond = frame.scrollWidth - frame.clientWidth;
+    hint.hidden = beyond < 2;
+    frame.classList.toggle("more", beyond - frame.scrollLeft >= 2);
+  };
+  new ResizeObserver(() => requestAnimationFrame(update)).observe(frame);
+  frame.addEventListener("scroll", update);
+}
+
 document.querySelectorAll("figure:has(.legend)").forEach(makeHighlighting);
+document.querySelectorAll("pre").forEach(makeCopyable);
+document.querySelectorAll(".scroll, .strip").forEach(hintAtScrolling);
+for (const part of document.querySelectorAll(".needs-script")) part.hidden = false;

@@ -27,9 +27,10 @@ KEY = asyncssh.generate_private_key("ssh-ed25519")
 
 
 class SimulatedTask:
-    def __init__(self, name, classes=PAINTERS, per_class=50):
+    def __init__(self, name, classes=PAINTERS, per_class=50, ids="{n}-{i}"):
         self.name = name
-        samples = [Sample(f"{n}-{i}", label, f"{n}-{i}") for n, label in enumerate(classes) for i in range(per_class)]
+        labels = {ids.format(n=n, i=i, label=label): label for n, label in enumerate(classes) for i in range(per_class)}
+        samples = [Sample(sample_id, label, sample_id) for sample_id, label in labels.items()]
         self.table = Table(samples, "70/10/20")
         tests = [self.table.fold(fold).test for fold in FOLDS]
         self.rows = np.concatenate(tests)
@@ -68,16 +69,17 @@ class SimulatedTask:
         )
 
     def write(self, out, model, accuracy, *, regime="ots", optimizer="adam", fraction=1.0, tune_lr=False, **facts):
-        """`facts`: family, trained_on, parameters, code, sizes, seed, images, hardware, protocol, created or key."""
+        """`facts`: family, trained_on, parameters, code, source, sizes, seed, images, hardware, protocol and so on."""
         name = digest_of([self.name, model, accuracy, regime, optimizer, fraction, tune_lr, repr(facts)])
         chance = np.random.default_rng(int(name, 16))
         predictions, table = self.predictions(accuracy, chance), self.table
         packed, key = pack_predictions(predictions), facts.get("key", KEY)
         protocol = facts.get("protocol", PROTOCOL_VERSION)
-        recipe = RecipeRecord.of(REGIMES[regime].recipe(protocol, facts.get("sizes"), RATES.get(regime), tune_lr))
+        usual = REGIMES[regime].recipe(protocol, facts.get("sizes"), RATES.get(regime), tune_lr)
+        recipe = RecipeRecord.of(REGIMES[regime].with_settings_of(builtin_tasks().get(self.name), usual))
         hardware, parameters = facts.get("hardware", "A simulated CPU"), facts.get("parameters", 25_000_000)
         provider = {"plugin": "sim", "package": None, "version": None, "source_digest": digest_of(facts.get("code"))}
-        weights = {"source": model, "revision": None, "licence": "MIT", "declared": True}
+        weights = {"source": facts.get("source", model), "revision": None, "licence": "MIT", "declared": True}
         weights |= {"trained_on": facts.get("trained_on", "ImageNet-1k"), "digest": digest_of(model)}
         speed = 2e9 / parameters * (1 + hashlib.sha256(model.encode()).digest()[0] / 256)
         fields = {
@@ -138,14 +140,14 @@ class SimulatedTask:
         train, validation, test = map(len, self.table.fold(fold, fraction))
         epochs = int(chance.integers(60, 190)) if recipe.patience else recipe.max_epochs
         learned = (1 - np.exp(-np.arange(1, epochs + 1) / 20)) * accuracy * chance.uniform(0.94, 1)
-        tried = recipe.probe_strengths or [recipe.lr * factor for factor in recipe.lr_factors]
+        tried = recipe.probe_strengths or [recipe.lr * factor for factor in recipe.lr_factors if recipe.lr]
         accuracy = round(accuracy * validation) / validation  # the verifier wants a whole number of images
         return {
             "fold": fold,
             "train_images": train,
             "validation_images": validation,
             "test_images": test,
-            "chosen": tried[0],
+            "chosen": tried[0] if tried else 0,
             "trials": [{"value": value, "validation_loss": 1, "validation_accuracy": accuracy} for value in tried],
             "epochs": epochs,
             "best_epoch": epochs - (recipe.patience or 0),

@@ -11,6 +11,7 @@ import pytest
 import artbench
 from artbench import ArtbenchError, CheckFailed
 from artbench.board.site.folder import FILE_LIST
+from artbench.tasks.definition import builtin_tasks
 from board.site.reading import contents, exported
 from board.site.simulated import SimulatedTask, write_rules
 from support import cli, edit_result
@@ -75,6 +76,42 @@ def test_mistaken_paths_get_a_message_and_change_nothing(task, source, out, caus
     with pytest.raises(ArtbenchError, match=cause):
         artbench.build_leaderboard(source, out)
     assert contents(Path()) == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"repository": "https://ada:secret@code.example/lab/artbench"},
+        {"repository": "javascript:alert(1)"},
+        {"repository": "https://code.example/lab/$(id)"},
+        {"repository": "git@code.example:lab/artbench.git"},
+        {"repository": ""},
+        {"data": "."},
+    ],
+    ids=str,
+)
+def test_an_option_that_cannot_work_gets_a_message_that_repeats_no_secret(options):
+    with pytest.raises(ArtbenchError, match=f"--{next(iter(options))}") as raised:
+        artbench.build_leaderboard(RESULTS, SITE, **options)
+    assert "secret" not in str(raised.value)
+
+
+def test_with_no_repository_the_site_invents_no_address_and_says_so(task):
+    task.write(RESULTS, "sim/a", 0.6, source="https://elsewhere.example/weights")
+    artbench.build_leaderboard(RESULTS, SITE)
+    pages = "".join(file.read_text("utf-8") for file in SITE.rglob("*.html"))
+    assert set(re.findall(r'href="https?://([^/]+)', pages)) == {"arxiv.org", "doi.org"}
+    assert "built without that address" in pages and "git clone" not in pages
+
+
+def test_only_the_open_collections_show_pictures_and_a_huge_one_is_not_downloaded(capsys):
+    shown = {name for name, task in builtin_tasks().items() if task.show_images}
+    assert shown == {name for name in builtin_tasks() if name.startswith(("usda-", "rijks-"))}
+    for name in ("rijks-type", "wikiart-small-style"):
+        SimulatedTask(name, per_class=10).write(RESULTS, "sim/a", 0.6)
+    artbench.build_leaderboard(RESULTS, SITE, pictures=True)
+    assert "No pictures of rijks-type, which would download 14.5 GB" in capsys.readouterr().err
+    assert not list(SITE.rglob("*.jpg"))
 
 
 def test_the_same_results_give_the_same_bytes_wherever_they_lie():

@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import artbench
 from artbench.base.digests import digest_of
-from artbench.board.site import tables
+from artbench.board.site import grids, tables
 from artbench.board.site.charts import linear_axis, log_axis, share_axis
 from artbench.board.site.confusion import MAX_CLASSES, confusion_of
 from artbench.board.site.figures import result_figures, track_figures
@@ -20,15 +21,26 @@ from artbench.board.verification import check_results
 from artbench.results.published import published_figures, published_recall
 from artbench.results.schema import Curves
 from artbench.results.store import find_results
+from artbench.scoring.pairs import later_differences, paired_difference
 from artbench.scoring.shown import UNSOUND
 from board.site.reading import exported, result_page, spreadsheet
 from board.site.simulated import SimulatedTask, write_rules
 
 RESULTS = Path("results")
+PAINTINGS = SimulatedTask("paintings")
 
 
 def boards():
     return tables.task_boards(entries_of(check_results(find_results(RESULTS), None)))
+
+
+def across_tasks():
+    [official] = grids.tables_by_kind(boards(), "official")
+    return grids.across_tasks(grids.largest(official))
+
+
+def means(grid):
+    return [(line.row.model, line.cells[0] and round(line.cells[0].accuracy, 9)) for line in grid.lines]
 
 
 def test_only_official_rows_of_one_track_and_fraction_are_ranked_together(board):
@@ -51,8 +63,8 @@ def test_other_image_files_get_another_table_and_equal_scores_share_a_rank(task)
     for model, accuracy in {"sim/a": 0.7, "sim/b": 0.7, "sim/c": 0.5}.items():
         task.write(RESULTS, model, accuracy)
     task.write(RESULTS, "sim/d", 0.9, images=digest_of("a second copy"))
-    ranks = [sorted(track.tables[0].ranks.values()) for track in boards()[0].tracks]
-    assert sorted(ranks) == [[1], [1, 1, 3]]
+    ranks = [sorted(map(str, track.tables[0].ranks.values())) for track in boards()[0].tracks]
+    assert sorted(ranks) == [["1"], ["1–2", "1–2", "3"]]
 
 
 def test_the_mean_across_tasks_is_of_complete_rows_and_never_the_luckiest_run(task):
@@ -63,8 +75,8 @@ def test_the_mean_across_tasks_is_of_complete_rows_and_never_the_luckiest_run(ta
         task.write(RESULTS, "sim/one", 0.9)
         objects.write(RESULTS, "sim/one", 0.9, seed=1)
         objects.write(RESULTS, "sim/one", 0.9, fraction=0.1)
-        [table] = tables.cross_tables(boards())
-    assert [(row.first.model, row.mean) for row in table.rows] == [("sim/both", pytest.approx(0.65)), ("sim/one", None)]
+        grid = across_tasks()
+    assert means(grid) == [("sim/both", 0.65), ("sim/one", None)]
 
 
 def test_the_mean_across_tasks_joins_no_two_files_of_one_name_and_counts_a_task_once(task):
@@ -74,9 +86,22 @@ def test_the_mean_across_tasks_joins_no_two_files_of_one_name_and_counts_a_task_
         task.write(RESULTS, "sim/both", 0.5)
         objects.write(RESULTS, "sim/both", 0.7)
         task.write(RESULTS, "sim/both", 0.4, images=digest_of("a second copy"))
-        [table] = tables.cross_tables(boards())
-    assert [page.name for page in table.tasks] == ["objects", "painters"]
-    assert [row.mean for row in table.rows] == [pytest.approx(0.6), None, None]
+        grid = across_tasks()
+    assert [column.counts for column in grid.columns[1:]] == [True, True, False]
+    assert [mean for _, mean in means(grid)] == [0.6, None, None]
+
+
+def test_one_run_on_a_new_task_leaves_the_others_their_mean_and_prompts_part_no_rows():
+    with (
+        SimulatedTask("a", per_class=10).built_in(prompt="by {}") as a,
+        SimulatedTask("b", per_class=20).built_in(prompt="of {}") as b,
+        SimulatedTask("new", per_class=30).built_in() as new,
+    ):
+        for number in range(3):
+            a.write(RESULTS, f"sim/{number}", 0.5, regime="zero-shot")
+            b.write(RESULTS, f"sim/{number}", 0.7 - number / 10, regime="zero-shot")
+        new.write(RESULTS, "sim/2", 0.9, regime="zero-shot")
+        assert means(across_tasks()) == [("sim/0", 0.6), ("sim/1", 0.55), ("sim/2", 0.5)]
 
 
 def test_a_papers_figure_stands_beside_the_same_experiment_alone(task, monkeypatch):
@@ -86,6 +111,18 @@ def test_a_papers_figure_stands_beside_the_same_experiment_alone(task, monkeypat
         task.write(RESULTS, "sim/a", 0.6, **settings)
     artbench.build_leaderboard(RESULTS, "site", **write_rules(Path(), [task]))
     assert Path("site/tasks/painters.html").read_text("utf-8").count("98.76%") == 2  # beside ours, and in its own table
+
+
+@given(st.integers(0, 2**32), st.integers(1, 400))
+def test_all_pairs_at_once_get_the_verdicts_of_one_pair_at_a_time(seed, group_count):
+    chance = np.random.default_rng(seed)
+    groups = chance.integers(0, group_count, len(PAINTINGS.rows))
+    models = [replace(PAINTINGS.predictions(share, chance), groups=groups) for share in chance.uniform(0.5, 0.7, 3)]
+    together = [gap for gaps in later_differences([[each] for each in models], 3) for gap in gaps]
+    for ours, pair in zip(together, combinations(models, 2), strict=True):
+        alone = paired_difference(*pair, 3)
+        assert (ours.decisive, ours.no_interval) == (alone.decisive, alone.no_interval)
+        assert (ours.mean, *(ours.interval or ())) == pytest.approx((alone.mean, *(alone.interval or ())))
 
 
 def test_downloads_agree_and_mark_the_papers_figures(board):
@@ -98,8 +135,8 @@ def test_downloads_agree_and_mark_the_papers_figures(board):
     assert {(row["standing"], row["rank"], row["signer"]) for row in reported} == {("reported", "", "")}
     assert {row["task"] for row in spreadsheet(board.site / "downloads/tasks/objects.csv")} == {"objects"}
     latex = (board.site / "downloads/leaderboard.tex").read_text("utf-8")
-    assert r"2$\approx$ & sim/convnext (256 px) & ImageNet-1k & 79.0 $\pm$" in latex
-    assert r" & swin\_b & ImageNet-22k, then ImageNet-1k & 89.4 $\pm$ 0.9 & 87.5 $\pm$ 1.0 \\" in latex
+    assert r"1–2$\approx$ & sim/convnext (256 px) & ImageNet-1k & 79.0 $\pm$" in latex
+    assert r" & 89.43 $\pm$ 0.93 & 87.47 $\pm$ 1.02 \\" in latex
     assert published_recall("wikiart-21")["mixer_art"]["Ukiyo-e"] == pytest.approx(0.609)
 
 
