@@ -1,4 +1,4 @@
-"""How long the site takes to build, for simulated official results of 2,000 predictions each.
+"""The site's build time and size, for simulated official results of 2,000 predictions each, all on one task.
 
 python benchmarks/leaderboard.py [COUNT]...
 """
@@ -19,7 +19,9 @@ from board.site.simulated import SimulatedTask, write_rules
 
 
 def main(counts: list[int]) -> None:
-    print_header("Results", "Seconds", "CPU seconds", "CPU ms a result", "Peak memory", "Site")
+    print_header(
+        "Results", "Seconds", "CPU seconds", "CPU ms a result", "Peak memory", "Site", "Task page", "A verdict"
+    )
     with tempfile.TemporaryDirectory() as scratch, SimulatedTask("painters", per_class=250).built_in() as task:
         root = Path(scratch)
         rules, written = write_rules(root, [task]), 0
@@ -35,7 +37,9 @@ def main(counts: list[int]) -> None:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
             size = sum(file.stat().st_size for file in site.rglob("*") if file.is_file()) / 1e6
             figures = (f"{figure:.1f}" for figure in (seconds, cpu, 1000 * cpu / count))
-            print_row(f"{count:,}", *figures, f"{peak:.0f} MB", f"{size:.0f} MB")
+            fetched = [site / "tasks/painters.html", *site.glob("verdicts/*-0.js")]
+            kilobytes = (f"{file.stat().st_size / 1e3:.0f} kB" for file in fetched)
+            print_row(f"{count:,}", *figures, f"{peak:.0f} MB", f"{size:.0f} MB", *kilobytes)
 
 
 if __name__ == "__main__":

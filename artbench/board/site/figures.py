@@ -1,6 +1,7 @@
 """What each figure shows. The papers' rows go through the same code as ours, in figures of their own."""
 
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -104,7 +105,8 @@ def _curve_figure(title: str, curves: Sequence[Series | None], note: str = "") -
 
 
 def _size_figure(rows: Sequence[Row], styles: Mapping[Hashable, Style], note: str) -> Iterator[Figure]:
-    drawn = [row for row in rows if row.setup in styles]
+    sizes = Counter(row.setup for row in rows)
+    drawn = [row for row in rows if row.setup in styles and sizes[row.setup] > 1]
     fractions = sorted({row.fraction for row in drawn})
     if len(fractions) < 2:
         return

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from PIL import Image
@@ -56,7 +57,7 @@ def _add_task(pictures: Pictures, board: TaskBoard, data: PathLike | None) -> No
     by_class = grouped(sorted(labels, key=digest_of), labels.__getitem__)
     examples = {label: by_class[label][:PER_CLASS] for label in sorted(by_class, key=board.class_name)}
     mistakes = {row: dict(_surest_mistakes(row, labels)) for row in board.entries}
-    wanted = {each for shown in (examples, *mistakes.values()) for ids in shown.values() for each in ids}
+    wanted = set(chain(*examples.values(), *(ids for pairs in mistakes.values() for ids in pairs.values())))
     paths = {}
     for sample_id, jpeg in _thumbnails(listing.open_images(), sorted(wanted)):
         paths[sample_id] = f"pictures/{board.name}/{digest_of(sample_id)[:12]}.jpg"

@@ -124,7 +124,7 @@ function verdictOn(ahead, behind) {
   const interval = low ? `95% interval ${low} to ${high}` : "they differ on too few images for an interval";
   const difference = `${gap} points (${interval}).`;
   return isBetter
-    ? [`${ahead.name} is better`, `than ${behind.name}: ${difference}`]
+    ? [`${ahead.name} is better`, `than ${behind.name}: ${difference} This tests one pair; ranks allow for all.`]
     : ["A tie.", `${ahead.name} minus ${behind.name}: ${difference} ` +
       `Better needs a gap that is beyond chance, and of ${panel.dataset.margin} or more.`];
 }

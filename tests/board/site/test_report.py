@@ -25,7 +25,7 @@ AWKWARD = r"[x] \input{secret} 100% | <b>_a_</b> " + "long_name-" * 9
 def paper(tmp_path_factory):
     root = tmp_path_factory.mktemp("paper")
     results, runs = root / "results", {}
-    tasks = {"type": SimulatedTask("type"), "artist": SimulatedTask("artist", ["=A1", "B", AWKWARD], 200)}
+    tasks = {"type": SimulatedTask("type"), "artist": SimulatedTask("artist", ["=A1", "B", "C", AWKWARD], 200)}
     for name, task in tasks.items():
         for model, accuracy, family in ("sim/swin", 0.8, "transformer"), ("sim/vgg", 0.5, "cnn"):
             task.write(results, model, accuracy - 0.2, fraction=0.1, family=family)
@@ -75,8 +75,8 @@ def test_optimizers_sizes_regimes_and_classes_have_tables_and_ties_are_marked(pa
     [name] = (name for name in paper.tables if name.startswith("ots-sizes-artist"))
     assert lines(paper, name)[0] == ["Model", "10% (14 per class)", "100% (140 per class)"]
     assert lines(paper, "regimes")[:2] == [
-        ["Model", "Fine-tuned", "Off the shelf"],
-        ["sim/swin", "**90.0**", "**82.0**"],
+        ["Model", "Off the shelf", "Fine-tuned"],
+        ["sim/swin", "**82.0**", "**90.0**"],
     ]
     [file] = paper.folder.glob("tables/ots-classes-artist-*.csv")
     recall = [paper.runs["artist", "sim/vgg", seed].metrics.per_class_recall["=A1"] for seed in range(3)]
