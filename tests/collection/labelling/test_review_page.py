@@ -25,7 +25,8 @@ GUESSES = list(zip(TERMS, [0.6, 0.3, 0.1], strict=True))
 BLOCKED = "Object.defineProperty(window, 'localStorage', { get() { throw new DOMException('', 'SecurityError') } })"
 FILL = """() => {
   for (let size = 2 ** 22; size >= 1; size /= 2)
-    try { localStorage.filler = (localStorage.filler ?? "") + "x".repeat(size) } catch {}
+    try { localStorage[size] = "x".repeat(size) } catch {}
+  try { for (let key = 0; ; key++) localStorage[`f${key}`] = "" } catch {}
 }"""
 
 
