@@ -22,7 +22,7 @@ from artbench.training.loop import Training
 from artbench.training.networks import ModelBuilder, classifier
 from artbench.training.speedups.batch_norm import fold_batch_norms
 from artbench.training.speedups.frozen import FrozenKernels
-from artbench.training.speedups.onednn import OneDnnLinear, mkl_is_slow
+from artbench.training.speedups.onednn import conv2d_with_quick_gradient, linear_as_convolution, mkl_is_slow
 from support import TINY
 
 SIZE = 64
@@ -105,12 +105,22 @@ def test_training_losses_are_the_plain_ones(name, device):
 @pytest.mark.parametrize("shape", [(3, 48), (100, 48), (4, 50, 48), (2, 7, 7, 48)])
 def test_a_linear_layer_as_a_convolution_has_the_same_values_and_gradients(shape):
     layer, inputs = nn.Linear(48, 20), torch.randn(shape, requires_grad=True)
-    with OneDnnLinear():
-        ours = layer(inputs)
+    ours = linear_as_convolution(inputs, layer.weight, layer.bias)
     plain, wanted = layer(inputs), [inputs, *layer.parameters()]
     torch.testing.assert_close(ours, plain)
     gradients = [torch.autograd.grad(outputs.square().sum(), wanted) for outputs in (ours, plain)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "is_exact"), [(5, 1, True), (3, 2, True), (3, 1, False)])
+def test_slow_depthwise_convolutions_learn_in_fp32(kernel, stride, is_exact):
+    layer, maps = nn.Conv2d(8, 8, kernel, stride, groups=8), torch.randn(2, 8, 12, 12).bfloat16().requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16):
+        ours = conv2d_with_quick_gradient(maps, layer.weight, layer.bias, layer.stride, (0, 0), (1, 1), 8)
+    gradient, exact = (torch.autograd.grad(each.sum(), layer.weight)[0] for each in (ours, layer(maps.float())))
+    assert ours.dtype == torch.bfloat16
+    assert torch.equal(gradient, exact) == is_exact
+    assert (gradient - exact).norm() < 0.03 * exact.norm()
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet"])

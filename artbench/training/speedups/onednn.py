@@ -1,4 +1,4 @@
-"""Linear layers through oneDNN on x86 CPUs. The network itself stays as its plugin built it."""
+"""Quicker kernels for two kinds of layer on x86 CPUs. The network itself stays as its plugin built it."""
 
 import math
 from collections.abc import Callable
@@ -31,18 +31,37 @@ def mkl_is_slow() -> bool:
 
 def fast_kernels(device: Device) -> AbstractContextManager[Any]:
     """A context for an encoder's forward passes, with or without gradients."""
-    return OneDnnLinear() if has_onednn(device) and device.precision == "fp32" and mkl_is_slow() else nullcontext()
+    if not has_onednn(device):
+        return nullcontext()
+    if device.precision != "fp32":
+        return Replacing(functional.conv2d, conv2d_with_quick_gradient)
+    return Replacing(functional.linear, linear_as_convolution) if mkl_is_slow() else nullcontext()
 
 
-class OneDnnLinear(TorchFunctionMode):
+class Replacing(TorchFunctionMode):
+    def __init__(self, usual: Callable[..., Tensor], replacement: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self._usual, self._replacement = usual, replacement
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        return (_linear if func is functional.linear else func)(*args, **(kwargs or {}))
+        return (self._replacement if func is self._usual else func)(*args, **(kwargs or {}))
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """As a 1×1 convolution, which has a backward pass too."""
+def conv2d_with_quick_gradient(*args: Any, **kwargs: Any) -> Tensor:
+    """In bf16, the gradient of a depthwise convolution is up to 40 times as slow, unless it is 3×3 with stride 1."""
+    match args:
+        case (images, weight, bias, stride, padding, dilation, groups) if images.requires_grad:
+            if groups > 1 and weight.shape[1] == 1 and (weight.shape[2:], stride) != ((3, 3), (1, 1)):
+                with torch.autocast("cpu", enabled=False):
+                    maps = functional.conv2d(images.to(weight.dtype), weight, bias, stride, padding, dilation, groups)
+                return maps.to(images.dtype)
+    return functional.conv2d(*args, **kwargs)
+
+
+def linear_as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1×1 convolution has a backward pass too."""
     if input.dtype != torch.float32 or torch.is_autocast_enabled("cpu") or not is_large(input, weight):
         return functional.linear(input, weight, bias)
     batch = math.gcd(input.numel() // weight.shape[1], MIN_BACKWARD_BATCH)
