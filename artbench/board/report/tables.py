@@ -50,7 +50,8 @@ def report_tables(boards: Sequence[TaskBoard]) -> Iterator[ReportTable]:
         grid = grids.across_tasks(grids.largest(tables))
         for metric in METRICS:
             yield replace(_table(grid, f"{grid.name}-{metric.replace('_', '-')}", [metric]), leads=metric == "accuracy")
-        yield replace(_table(grid, f"{grid.name}-both", ["accuracy", "balanced_accuracy"]), leads=False)
+        tasks = replace(grid, columns=grid.columns[1:], has_mean=False) if grid.has_mean else grid
+        yield replace(_table(tasks, f"{grid.name}-both", ["accuracy", "balanced_accuracy"]), leads=False)
         yield from _size_tables(tables)
         yield from _optimizer_tables(tables)
         yield from (_class_table(each[0]) for each in grouped(tables, _task_name).values())
@@ -70,10 +71,16 @@ def _regime_tables(tables: Sequence[Placed]) -> Iterator[ReportTable]:
 
 
 def _size_tables(tables: Sequence[Placed]) -> Iterator[ReportTable]:
-    """Models by fractions: on each task, and as the mean of the tasks that have every fraction."""
+    """The models that have small fractions: on each task, and as the mean of the tasks that have every fraction."""
     track, fractions = tables[0].track, sorted({each.table.fraction for each in tables})
     if len(fractions) < 2:
         return
+    studied = {row.setup for each in tables if each.table.fraction < fractions[-1] for row in each.table.rows}
+    tables = [
+        each._replace(table=table_of(rows))
+        for each in tables
+        if (rows := [row for row in each.table.rows if row.setup in studied])
+    ]
     title, by_task = f"{track.title}, by the share of the training images", grouped(tables[::-1], _task_name)
     complete = [members for members in by_task.values() if len(members) == len(fractions) and not members[0].track.copy]
     if complete[1:]:

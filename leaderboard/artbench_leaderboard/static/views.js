@@ -15,9 +15,11 @@ const parameter = (name) => new URLSearchParams(location.search).get(name) ?? ""
 const list = (name) => parameter(name).split(",").filter(Boolean);
 const nameOf = (table) => table.closest("[id]").id;
 const target = () => document.getElementById(location.hash.slice(1));
+const currentView = () => target()?.closest(".view") ?? views.find((view) => "opened" in view.dataset) ?? views[0];
 
 function change(parameters) {
   const address = new URL(location);
+  address.hash ||= currentView().id; // the regime that opens first can change as the board grows
   for (const [name, value] of Object.entries(parameters)) {
     if (String(value)) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
@@ -62,7 +64,7 @@ function showMatches() {
 }
 
 function showViews(filtered) {
-  const current = target()?.closest(".view") ?? views.find((view) => "opened" in view.dataset) ?? views[0];
+  const current = currentView();
   for (const view of views) {
     const shown = all(".fraction:not([hidden])", view);
     view.hidden = filtered ? shown.length === 0 : view !== current;

@@ -147,6 +147,7 @@ def test_the_address_holds_the_whole_view_and_back_returns_to_it(visit):
     tick(page, "ots-at-10", "clip")
     wanted = ["ots-at-10"], ["sim/clip", "sim/swin"], 1
     assert view(page) == view(visit(page.url.partition("/site/")[2])) == wanted
+    assert page.url.endswith("#ots")
     page.get_by_role("link", name="sim/clip", exact=True).click()
     page.wait_for_url("**/results/**")
     page.go_back()

@@ -34,6 +34,7 @@ def paper(tmp_path_factory):
                 runs[name, model, seed] = task.write(results, model, accuracy + seed / 50, seed=seed, family=family)
         task.write(results, "sim/vgg", 0.59, regime="ft", optimizer="sim/sgd")
     tasks["type"].write(results, AWKWARD, 0.3, regime="ft")
+    tasks["type"].write(results, "sim/whole", 0.4, seed=1)
     written = artbench.report(results, root / "report")
     tables = {file.stem: file for file in written.tables}
     return SimpleNamespace(folder=root / "report", written=written, runs=runs, tables=tables)
@@ -45,11 +46,12 @@ def lines(paper, name):
 
 
 def test_seeds_are_averaged_into_one_line_with_a_mean_over_tasks(paper):
-    header, swin, vgg = lines(paper, "ots-accuracy")
+    header, swin, vgg, whole = lines(paper, "ots-accuracy")
+    assert whole == ["sim/whole", "–", "–", "40.0"]
     assert header == ["Model", "Mean", "artist", "type"]
     assert swin == ["sim/swin", "**82.0**", "**82.0** ± 2.0", "**82.0** ± 2.0"]
     assert vgg == ["sim/vgg", "52.0", "52.0 ± 2.0", "52.0 ± 2.0"]
-    assert "Means over 3 seeds. ±: the SD over seeds." in paper.written.index.read_text("utf-8")
+    assert "Means over 1 to 3 seeds. ±: the SD over seeds." in paper.written.index.read_text("utf-8")
     scores = [paper.runs["type", "sim/vgg", seed].metrics.macro_f1.mean for seed in range(3)]
     row = spreadsheet(paper.folder / "tables/ots-macro-f1.csv")[1]
     assert [float(row[name]) for name in ("type", "type sd", "type seeds")] == pytest.approx(
@@ -72,8 +74,9 @@ def test_optimizers_sizes_regimes_and_classes_have_tables_and_ties_are_marked(pa
     assert ["≈" in cell for cell in sgd] == [False, False, True, True]
     assert "≈" not in str(lines(paper, "ft-accuracy"))
     assert lines(paper, "ots-sizes")[::2] == [["Model", "10%", "100%"], ["sim/vgg", "30.0", "52.0"]]
-    [name] = (name for name in paper.tables if name.startswith("ots-sizes-artist"))
-    assert lines(paper, name)[0] == ["Model", "10% (14 per class)", "100% (140 per class)"]
+    [name] = (name for name in paper.tables if name.startswith("ots-sizes-type"))
+    header, *models = lines(paper, name)
+    assert header == ["Model", "10% (4 per class)", "100% (35 per class)"] and len(models) == 2
     assert lines(paper, "regimes")[:2] == [
         ["Model", "Off the shelf", "Fine-tuned"],
         ["sim/swin", "**82.0**", "**90.0**"],
