@@ -25,10 +25,10 @@ from artbench.training.inputs import Normaliser
 from artbench.training.layers import WithLayerStatistics, layer_names
 from artbench.training.networks import ModelBuilder, PlacedEncoder
 from artbench.training.speedups.batch_norm import fold_batch_norms
+from artbench.training.speedups.frozen import CPU_BATCH_SIZE
 
 FEATURE_FORMAT = 1
-# On a CPU, a small batch keeps the feature maps in the processor's cache.
-BATCH_SIZES = {"cpu": 8, "mps": 32, "cuda": 64}
+BATCH_SIZES = {"cpu": CPU_BATCH_SIZE, "mps": 32, "cuda": 64}
 
 
 class Speed(NamedTuple):

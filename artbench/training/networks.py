@@ -18,7 +18,7 @@ from artbench.plugins.registry import builtin_specs
 from artbench.training.devices import CPU, HALF_TYPES, Device, cpu_name
 from artbench.training.speedups.attention import fuse_attention
 from artbench.training.speedups.compiling import FixedShapeCompiler
-from artbench.training.speedups.frozen import FrozenKernels
+from artbench.training.speedups.frozen import CPU_BATCH_SIZE, FrozenKernels
 from artbench.training.speedups.onednn import fast_kernels, has_onednn
 
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 0.05}
@@ -136,10 +136,13 @@ class PlacedEncoder(nn.Module):
         """They stay only if this network, on this processor and this torch, gives the plain features with them."""
         dtype, plain_kernels = HALF_TYPES.get(self._device.precision, torch.float32), self._kernels
         self._kernels, agrees = FrozenKernels(dtype), False
+        # A whole batch, since its size decides which linear layers are fused.
+        rows = torch.arange(CPU_BATCH_SIZE) % len(samples)
         with suppress(Exception), torch.no_grad():
-            agrees = bool((self._features(samples) - plain).norm() <= TOLERANCES[dtype] * plain.norm())
-        # A new one, without the weights that were packed for the samples' shape.
-        self._kernels = FrozenKernels(dtype) if agrees else plain_kernels
+            error = self._features(samples[rows]) - plain[rows]
+            agrees = bool(error.norm() <= TOLERANCES[dtype] * plain[rows].norm())
+        if not agrees:
+            self._kernels = plain_kernels
 
     def _use_layout(self, layout: torch.memory_format) -> None:
         self._layout = layout

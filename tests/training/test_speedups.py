@@ -181,3 +181,31 @@ def test_a_network_that_cannot_be_fused_gives_its_own_features():
     encoder = BeforeAndAfter().eval()
     features = Extractor(builder_of(encoder), CPU)(PIXELS)
     np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)
+
+
+class SideBranch(nn.Module):
+    """Uses a linear layer's output again in a way that hides NaN. Two images are too few rows to fuse that layer."""
+
+    def __init__(self, gate):
+        super().__init__()
+        self.linear, self.gate = nn.Linear(768, 4), gate
+
+    def forward(self, images):
+        tokens = self.linear(images.reshape(len(images), 16, 768))
+        return self.gate(tokens).mean(1)
+
+
+def gated(tokens):
+    return functional.relu(tokens) + (tokens > 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("scripted", [False, True])
+def test_an_output_that_was_never_computed_cannot_reach_the_features(monkeypatch, scripted):
+    monkeypatch.setattr("artbench.training.speedups.frozen.mkl_is_slow", lambda: True)
+    encoder = SideBranch(gated).eval()
+    if scripted:
+        script = torch.jit.script(gated)
+        encoder.gate = lambda tokens: script(tokens)
+    features = Extractor(builder_of(encoder), CPU)(PIXELS)
+    np.testing.assert_allclose(features, encoder(PLAIN_IMAGES).detach(), atol=1e-4)

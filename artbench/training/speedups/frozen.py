@@ -19,6 +19,19 @@ ACTIVATIONS: dict[Callable[..., Any], str] = {
     functional.gelu: "gelu",
 }
 
+# On a CPU, a small batch keeps the feature maps in the processor's cache.
+CPU_BATCH_SIZE = 8
+# Code that no mode sees, such as TorchScript, fails on this shape. NaN would not do: oneDNN's ReLU turns it into 0.
+PLACEHOLDER_SHAPE = (0,) * 6
+
+
+class FusedAway(Tensor):
+    """The output of a layer that ran together with its activation, and so was never computed."""
+
+    @classmethod
+    def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError("a layer's output is used again after it was fused with its activation")
+
 
 @dataclass
 class Convolution:
@@ -30,7 +43,7 @@ class Convolution:
     geometry: Sequence[Any]
     """Padding, stride, dilation and groups."""
     placeholder: Tensor
-    """What the network was given for the output. It is NaN until it is filled, so that early use shows."""
+    """What the network was given for the output. It is empty until it is filled."""
     linear_input: Tensor | None = None
     shortcut: Tensor | None = None
 
@@ -61,7 +74,7 @@ class FrozenKernels(TorchFunctionMode):
     """Holds each convolution or linear layer back until the next operation shows what can be fused with it.
 
     It needs fixed weights and no gradients. A network that uses a layer's output both before and after its activation
-    gives NaN, so the caller compares the features with plain torch's first.
+    raises an error, so the caller tries a batch first.
     """
 
     def __init__(self, dtype: torch.dtype) -> None:
@@ -88,7 +101,10 @@ class FrozenKernels(TorchFunctionMode):
             if func in ACTIVATIONS and (waiting.shortcut is None or func is functional.relu):
                 self._waiting = None
                 output = waiting.run(ACTIVATIONS[func], kwargs.get("approximate", "none"))
-                return waiting.filled(output) if kwargs.get("inplace") else output
+                if kwargs.get("inplace"):
+                    return waiting.filled(output)
+                waiting.placeholder.__class__ = FusedAway
+                return output
         self._fill()
         if func in self._layers and (convolution := self._layers[func](*args, **kwargs)):
             self._waiting = convolution
@@ -129,5 +145,5 @@ class FrozenKernels(TorchFunctionMode):
             # The weight is kept too, so that its id cannot pass to another.
             self._packed[key] = weight, torch.ops.mkldnn._reorder_convolution_weight(kernel, *geometry, images.shape)
         bias = None if bias is None else bias.to(self._dtype)
-        placeholder = torch.full((), torch.nan, dtype=self._dtype)
+        placeholder = torch.empty(PLACEHOLDER_SHAPE, dtype=self._dtype)
         return Convolution(images.to(self._dtype), self._packed[key][1], bias, geometry, placeholder, rows)
