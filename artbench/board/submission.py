@@ -24,7 +24,14 @@ from artbench.board.statements import (
     statement_of,
     write_statement,
 )
-from artbench.board.verification import Checked, Standing, check_entrants, results_on, results_under
+from artbench.board.verification import (
+    Checked,
+    Standing,
+    check_entrants,
+    official_only_refusal,
+    results_on,
+    results_under,
+)
 from artbench.results.signing import RESULT_NAMESPACE, signing_key
 from artbench.results.store import RESULT_FILE, SavedResult, load_result, signature_of, write_folder
 
@@ -45,6 +52,8 @@ class Submitted:
 @dataclass(frozen=True, kw_only=True)
 class Submission:
     results: list[Submitted]
+    left_out: dict[str, str]
+    """By folder, why a result that has no fault is not for the board."""
     path: Path
     """The result's folder on the board or, for several, the folder that holds them."""
     added: list[Path]
@@ -61,19 +70,16 @@ class Submission:
 
 
 def submit(result: PathLike | Sequence[PathLike], *, board: PathLike | None = None) -> Submission:
-    """Check the results at or under `result` as the maintainer will, and copy all or none into the checkout `board`.
+    """Check the results at or under `result` as the maintainer will, and copy them into the checkout `board`.
 
-    A run of a configuration that the board has from another signer becomes a reproduction of that row. Nothing is
-    committed or sent, and no file on the board is replaced.
+    A run of a configuration that the board has from another signer becomes a reproduction of that row. Unofficial runs,
+    and those that disagree with their row, are left out. If any other fails, none is copied. Nothing is committed or
+    sent, and no file on the board is replaced.
     """
-    folders, home = results_under(result), _board_folder(board)
+    saved, home = list(map(load_result, results_under(result))), _board_folder(board)
     rules, held = Board.of(home / SIGNERS_FILE, None), results_on(home)
-    saved = list(map(load_result, folders))
     listed = rules.admitting({signer_line(each.signer.public_key) for each in saved})
-    entrants = list(zip(saved, check_entrants(folders, listed, held, official_only=True), strict=True))
-    problems = {each.path: checked.problems or _cannot_reproduce(each, checked, listed) for each, checked in entrants}
-    if refused := [f"{path}: {' '.join(found)}" for path, found in problems.items() if found]:
-        raise CheckFailed(f"The board would refuse {len(refused):,} of {len(folders):,}.", NOTHING_COPIED, refused)
+    entrants, left_out = _entrants(saved, listed, held)
 
     places = {content_digest(folder / RESULT_FILE): folder for folder in held if (folder / RESULT_FILE).is_file()}
     submitted = []
@@ -87,16 +93,18 @@ def submit(result: PathLike | Sequence[PathLike], *, board: PathLike | None = No
         undo.pop_all()
 
     signers = {each.signer.public_key for each, checked in entrants if not checked.repeats}
-    rows = [load_result(each.path) for each in submitted]
-    reproducers = {statement.signer.public_key for row in rows for statement in read_statements(row).values()} - signers
+    # Not from the rows that they reproduce, which may hold a stranger's unlisted key.
+    reproducers = {each.signer.public_key for each, checked in entrants if checked.repeats}
+    reproducers |= {statement.signer.public_key for each, _ in entrants for statement in read_statements(each).values()}
     return Submission(
         results=submitted,
+        left_out=left_out,
         path=Path(os.path.commonpath([each.path for each in submitted])),
         added=[file for each in submitted for file in each.added],
         standing="pending" if any(each.standing == "pending" for each in submitted) else "official",
         reasons=list(dict.fromkeys(reason for each in submitted for reason in each.reasons)),
         signer_line="\n".join(_unlisted(signers, RESULT_NAMESPACE, rules)) or None,
-        reproducer_lines=_unlisted(reproducers, STATEMENT_NAMESPACE, rules),
+        reproducer_lines=_unlisted(reproducers - signers, STATEMENT_NAMESPACE, rules),
         steps=_steps(home, submitted),
     )
 
@@ -111,16 +119,41 @@ def _board_folder(board: PathLike | None) -> Path:
     raise ArtbenchError(f"{board} has no leaderboard/{SIGNERS_FILE}.", "Give your checkout of artbench as --board.")
 
 
-def _cannot_reproduce(result: SavedResult, checked: Checked, board: Board) -> list[str]:
-    if not (first := checked.repeats):
-        return []
-    if not agrees(first, claimed_accuracy(result)):
-        ours, theirs = (percent(each.metrics.accuracy.mean) for each in (result, first))
-        remedy = "Retract that first" if _same_signer(first, result, board) else "Take it up with the maintainer"
-        return [f"Its {ours} does not agree with the {theirs} of its configuration's row, {first.path}. {remedy}."]
-    if not _same_signer(first, result, board) and signing_key().public_data != key_identity(result.signer.public_key):
-        return [f"It reproduces {first.path}, which only its own key can sign for. Set ARTBENCH_SIGNING_KEY to that."]
-    return []
+def _entrants(
+    saved: Sequence[SavedResult], board: Board, held: Sequence[Path]
+) -> tuple[list[tuple[SavedResult, Checked]], dict[str, str]]:
+    """The results that go to the board, and why each of the others is left out."""
+    # Before the checks, so that a trial run cannot get an official one refused as its copy.
+    left_out = {str(each.path): official_only_refusal(each.unofficial_reasons) for each in saved if not each.official}
+    official = [each for each in saved if each.official]
+    judged = check_entrants([each.path for each in official], board, held, official_only=True)
+    entrants, refused = [], {}
+    for each, checked in zip(official, judged, strict=True):
+        if checked.problems:
+            refused[str(each.path)] = " ".join(checked.problems)
+        elif checked.repeats and not agrees(checked.repeats, claimed_accuracy(each)):
+            left_out[str(each.path)] = _disagreement(checked.repeats, each, board)
+        elif checked.repeats and not _can_sign_for(checked.repeats, each, board):
+            refused[str(each.path)] = (
+                f"It reproduces {checked.repeats.path}, which only its own key can sign for. "
+                "Set ARTBENCH_SIGNING_KEY to that."
+            )
+        else:
+            entrants.append((each, checked))
+    if refused or not entrants:
+        details = [f"{path}: {reason}" for path, reason in (refused or left_out).items()]
+        raise CheckFailed(f"The board would refuse {len(details):,} of {len(saved):,}.", NOTHING_COPIED, details)
+    return entrants, left_out
+
+
+def _disagreement(first: SavedResult, second: SavedResult, board: Board) -> str:
+    theirs, ours = (percent(each.metrics.accuracy.mean) for each in (first, second))
+    remedy = "Retract that to replace it" if _same_signer(first, second, board) else "Tell the maintainer"
+    return f"Its {ours} does not agree with the {theirs} of its configuration's row, {first.path}. {remedy}."
+
+
+def _can_sign_for(first: SavedResult, second: SavedResult, board: Board) -> bool:
+    return _same_signer(first, second, board) or signing_key().public_data == key_identity(second.signer.public_key)
 
 
 def _same_signer(first: SavedResult, second: SavedResult, board: Board) -> bool:

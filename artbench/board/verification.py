@@ -181,11 +181,15 @@ def check_entrants(
     others = [other for other in held or () if other.resolve() not in entering and _test_rows(other) in tasks]
     checked = check_results([*others, *folders], board)
     return [
-        each.failing(f"The board takes official results only, and {'; '.join(each.reasons)}.")
+        each.failing(official_only_refusal(each.reasons))
         if official_only and each.standing == "unofficial" and not each.problems
         else each
         for each in (checked if held is None else _with_earlier_runs(checked))[len(others) :]
     ]
+
+
+def official_only_refusal(reasons: Sequence[str]) -> str:
+    return f"The board takes official results only, and {'; '.join(reasons)}."
 
 
 def _test_rows(folder: Path) -> str | None:

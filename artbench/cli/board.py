@@ -99,7 +99,7 @@ def submit(
     board: Annotated[Path | None, Option(help="Your checkout of the board. By default the one you are in.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check results as the maintainer will, and copy all or none into a checkout of the board."""
+    """Check results as the maintainer will, and copy the official ones into a checkout of the board."""
     report(lambda: artbench.submit(paths, board=board), _show_submission, as_json)
 
 
@@ -221,6 +221,8 @@ def _show_submission(submission: "Submission") -> None:
         print_line(f"{words[each.action]} {each.path}")
         if each.reasons:
             print_line(f"  It stays pending, and unranked, while {'; '.join(each.reasons)}.")
+    for folder, reason in submission.left_out.items():
+        print_line(f"Left out {folder}: {reason}")
     print_line("Checks passed.", "bold")
     print_line("To open the pull request from your fork:")
     for step in submission.steps:

@@ -123,10 +123,10 @@ def files_of(board):
     return {file: file.read_bytes() for file in board.rglob("*") if file.is_file()}
 
 
-def test_a_folder_is_submitted_whole_or_not_at_all(board, tmp_path):
+def test_a_folder_with_a_faulty_result_is_not_submitted_in_part(board, tmp_path):
     *_, last = [make_result(tmp_path / "mine" / f"r{number}", f"acme/net{number}") for number in range(10)]
     before = files_of(board)
-    forge(last, {"official": False, "seed": 1})
+    forge(last, {"seed": 1})
     with pytest.raises(artbench.CheckFailed, match=r"refuse 1 of 10.\s+\S+r9: .*the seed is 1"):
         artbench.submit(tmp_path / "mine", board=board)
     forge(last, {"seed": 0})
@@ -179,6 +179,28 @@ def test_a_second_signers_run_becomes_a_reproduction(result, board, judge, tmp_p
         [submitted] = artbench.submit(again["bo"], board=board).results
         assert (submitted.action, submitted.path) == (action, held)
     assert (list((board / "results").iterdir()), judge(held).reproduced_by) == ([held], ["bo"])
+
+
+def test_trial_runs_and_a_run_that_disagrees_do_not_hold_up_the_rest(result, board, tmp_path):
+    make_result(board / "results" / "theirs", "resnet50", guesses(1, 0.8), by="bo")
+    apart = make_result(result.with_name("apart"), "resnet50")
+    trial = make_result(result.with_name("trial"), "acme/wrapper", predictions_of(result))
+    forge(trial, {"official": False, "seed": 1, "unofficial_reasons": ["the seed is 1, not 0"]})
+    submission = artbench.submit(result.parent, board=board)
+    assert [(each.source, each.action) for each in submission.results] == [(result, "added")]
+    assert "seed is 1" in submission.left_out[str(trial)] and "does not agree" in submission.left_out[str(apart)]
+    assert len(list((board / "results").iterdir())) == 2
+    assert CliRunner().invoke(app, ["submit", str(result.parent), "--board", str(board)]).stdout.count("Left out") == 2
+
+
+def test_a_reproducer_is_not_told_to_list_a_strangers_key(result, board, tmp_path, monkeypatch):
+    held = artbench.submit(result, board=board).path
+    monkeypatch.setenv("ARTBENCH_SIGNING_KEY", "own.key")
+    for by in "cy", "di":
+        key_of(by).write_private_key(tmp_path / "own.key")
+        again = make_result(tmp_path / by, predictions=predictions_of(held), by=by)
+        [line] = artbench.submit(again, board=board).reproducer_lines
+        assert line.endswith(public_key_line(key_of(by)))
 
 
 @needs("actionlint")
