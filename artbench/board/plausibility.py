@@ -9,7 +9,6 @@ from statistics import fmean
 import numpy as np
 
 from artbench.base.text import percent
-from artbench.board.configurations import is_from_plugin
 from artbench.plugins.contract import ModelSpec
 from artbench.plugins.registry import builtin_specs
 from artbench.protocol.folds import HELD_OUT_PARTS, PARTS
@@ -25,6 +24,8 @@ OWN_PREFIXES = ("artbench/", "zoo/")
 BUILTIN_SIZE_TOLERANCE = 0.01
 # Another library may keep a projection or a pooler that timm leaves out.
 NAMESAKE_SIZE_TOLERANCE = 0.1
+# Less than one small convolution has.
+MIN_PARAMETERS = 100
 
 # How far large groups can take the validation parts from their share of the images.
 UNEVEN_PARTS = 1.5
@@ -62,7 +63,7 @@ def _sizes(result: Result) -> Iterator[str]:
         yield f"it gives {details.parameters:,} parameters, and {known.name} has {known.parameters:,}"
     elif builtin and builtin.width not in (None, details.width):
         yield f"it gives a width of {details.width:,}, and that of {builtin.name} is {builtin.width:,}"
-    elif not 0 < details.width <= details.parameters:
+    elif details.width < 1 or details.parameters < max(details.width, MIN_PARAMETERS):
         yield f"it gives {details.parameters:,} parameters for {details.width:,} features"
     least = details.width * len(result.data.classes) if REGIMES[result.regime].has_weights else 0
     if result.trained_parameters is not None and result.trained_parameters < least:
@@ -70,12 +71,12 @@ def _sizes(result: Result) -> Iterator[str]:
 
 
 def _namesake(result: Result) -> ModelSpec | None:
-    """The built-in model that a reader would take a plugin's model for."""
+    """The built-in model that a reader would take another model for."""
 
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name).lower()
 
-    own = letters(re.split("[/:]", result.model)[-1]) if is_from_plugin(result.model) else None
+    own = letters(re.split("[/:]", result.model.partition("@")[0])[-1])
     return next((spec for spec in builtin_specs(ModelSpec).values() if letters(spec.name) == own), None)
 
 
