@@ -125,7 +125,7 @@ def _show_suite(scores: "list[SuiteScore]", out: Path) -> None:
     print_line("The laptop suite", "bold")
     _print_cells([_suite_cells(score) for score in scores])
     if not any(score.rivals for score in scores):
-        print_line("Run this in a checkout of artbench to see where these would stand on the board.")
+        print_line("No rivals were found. They come from the board in a checkout of artbench.")
     print_line(f"To submit: {shlex.join(['artbench', 'submit', str(out)])}")
 
 

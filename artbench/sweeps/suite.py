@@ -2,18 +2,20 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
 
 from artbench.base.errors import ArtbenchError
-from artbench.board.rules import RESULTS_FOLDER, SIGNERS_FILE, Board, find_board_folder
-from artbench.board.verification import check_results
+from artbench.base.progress import say
+from artbench.board.configurations import components_of
+from artbench.board.rules import SIGNERS_FILE, Board, find_board_folder
+from artbench.board.verification import check_results, results_on
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.results.schema import Result
-from artbench.results.store import find_results, load_result
+from artbench.results.store import load_result
 from artbench.sweeps.grid import read_study
 
 
@@ -37,10 +39,14 @@ class SuiteScore:
     """The board's other official entries in this regime, the best first."""
 
 
-class _Entry(NamedTuple):
-    model: str
+@dataclass(frozen=True)
+class _Entry:
+    """Not told apart by name: a built-in model has two, and anyone's plugin may be `./net.py`."""
+
+    components: Hashable
     regime: str
-    optimizer: str | None
+    model: str = field(compare=False)
+    optimizer: str | None = field(compare=False)
 
 
 @cache
@@ -63,7 +69,9 @@ def _placed(entry: _Entry, accuracy: float, board: dict[_Entry, float]) -> Suite
         if other.regime == entry.regime and other != entry
     ]
     place = 1 + sum(rival.accuracy > accuracy for rival in rivals) if rivals else None
-    return SuiteScore(**entry._asdict(), accuracy=accuracy, place=place, rivals=rivals)
+    return SuiteScore(
+        model=entry.model, regime=entry.regime, optimizer=entry.optimizer, accuracy=accuracy, place=place, rivals=rivals
+    )
 
 
 def _counts(result: Result) -> bool:
@@ -75,7 +83,8 @@ def _means(results: Iterable[Result]) -> dict[_Entry, float]:
     """The best first."""
     scores: defaultdict[_Entry, dict[str, float]] = defaultdict(dict)
     for result in filter(_counts, results):
-        scores[_Entry(result.model, result.regime, result.optimizer)][result.task] = result.metrics.accuracy.mean
+        entry = _Entry(components_of(result), result.regime, result.model, result.optimizer)
+        scores[entry][result.task] = result.metrics.accuracy.mean
     whole = {entry: by_task for entry, by_task in scores.items() if len(by_task) == len(suite_tasks())}
     means = {entry: statistics.fmean(by_task.values()) for entry, by_task in whole.items()}
     return dict(sorted(means.items(), key=lambda item: -item[1]))
@@ -83,12 +92,18 @@ def _means(results: Iterable[Result]) -> dict[_Entry, float]:
 
 def _board_results(regimes: Collection[str]) -> list[Result]:
     """The ranked ones. Only a checkout has the board, and a fault in it must not cost a sweep its report."""
-    if (home := find_board_folder()) is None or not (home / RESULTS_FOLDER).is_dir():
+    if (home := find_board_folder()) is None:
         return []
-    folders = []
-    for folder in find_results(home / RESULTS_FOLDER):
-        with suppress(ArtbenchError):
-            if _counts(result := load_result(folder)) and result.regime in regimes:
-                folders.append(folder)
-    checked = check_results(folders, Board.of(home / SIGNERS_FILE, None))
+    try:
+        board = Board.of(home / SIGNERS_FILE, None)
+    except ArtbenchError as failure:
+        say(f"The board is left out. {failure}")
+        return []
+    checked = check_results([folder for folder in results_on(home) if _is_rival(folder, regimes)], board)
     return [each.result for each in checked if each.result and each.standing == "official"]
+
+
+def _is_rival(folder: Path, regimes: Collection[str]) -> bool:
+    with suppress(ArtbenchError, OSError):
+        return _counts(result := load_result(folder)) and result.regime in regimes
+    return False
