@@ -34,9 +34,8 @@ def conditions(promise: Promise, about: Description, decided: Collection[int]) -
         yield f"{waiting:,} of the {len(promise.sample):,} in the random sample are undecided, and count as mistakes."
     elif waiting:
         yield (
-            f"To review fewer than all, start with the random sample of {waiting:,}. Decide every one of them on the "
-            "review page, download the decisions, and repeat the command with --reviewed DECISIONS.csv --overwrite. "
-            "The threshold is then set from those decisions."
+            f"To review fewer than all, decide the random sample of {waiting:,} on the review page, and repeat the "
+            "command with --reviewed DECISIONS.csv --overwrite. The threshold is then set from those decisions."
         )
 
 

@@ -1,7 +1,7 @@
 """The catalogued images that a model file carries, so that a suggestion can be shown beside the most similar ones."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Example(NamedTuple):
     """A thumbnail in base64. Not a whole URL, with which a stranger's model file could make a page call out."""
 
 
-def example_arrays(data: TaskData, features: Features) -> Arrays:
+def example_arrays(data: TaskData, features: Features, object_numbers: Mapping[str, str]) -> Arrays:
     """`features` are the final ones of each row. Over the cap, the commonest classes give way."""
     table = data.table
     rank_in_class = np.empty(len(table), np.int64)
@@ -40,9 +40,10 @@ def example_arrays(data: TaskData, features: Features) -> Arrays:
         for name, jpeg in in_parallel(_thumbnail, data.images.read([table.ids[row] for row in rows])):
             jpegs[name] = jpeg
             bar.advance()
-    examples = [
-        Example(table.ids[row], table.samples[row].label, int(table.groups[row]), jpegs[table.ids[row]]) for row in rows
-    ]
+    examples = []
+    for row in rows:
+        name, label = table.ids[row], table.samples[row].label
+        examples.append(Example(object_numbers.get(name, name), label, int(table.groups[row]), jpegs[name]))
     features = features[rows]
     centre = features.mean(axis=0)
     lengths = np.linalg.norm(features - centre, axis=1, keepdims=True)

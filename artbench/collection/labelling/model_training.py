@@ -73,7 +73,7 @@ def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -
         if calibration.objects:
             arrays |= arrays_of("held_out_objects", calibration.objects)
         if with_examples:
-            arrays |= example_arrays(job.data, trained.features[:, : job.identity.width])
+            arrays |= example_arrays(job.data, trained.features[:, : job.identity.width], record.object_numbers)
         file = ModelFile(out, _description(job, record, calibration), arrays)
         file.save()
     return file

@@ -22,7 +22,7 @@ from artbench.collection.labelling.label_sheet import (
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
 from artbench.collection.labelling.objects import Objects, decided_labels, unlabelled_objects
-from artbench.collection.labelling.promise import UNREADABLE, Basis, Promise, make_promise
+from artbench.collection.labelling.promise import SAMPLED, UNREADABLE, Basis, Promise, make_promise
 from artbench.collection.labelling.review_page import DEFAULT_SHOWN, ReviewRow, earlier_pages, write_review_page
 from artbench.collection.labelling.suggestions import Reading, Suggestions, read_images, suggest
 from artbench.plugins.contract import ModelSpec
@@ -199,13 +199,18 @@ class _Batch:
     def page_rows(self) -> Iterator[ReviewRow]:
         for place, ((name, names), row) in enumerate(zip(self.objects.items(), self.sheet_rows(), strict=True)):
             if self.is_open(place):
-                reason = f"{row.reason}: {row.error}" if row.reason == UNREADABLE else row.reason
                 yield ReviewRow(
                     id=name,
                     files={each: self.files[each] for each in names},
                     guesses=row.guesses,
-                    needs_review=bool(reason),
-                    reason=reason and reason[0].upper() + reason[1:],
+                    needs_review=bool(row.reason),
+                    reason=_page_reason(row),
                     in_sample=row.in_sample,
                     similar=self.suggestions.similar.get(place, ()),
                 )
+
+
+def _page_reason(row: Suggestion) -> str | None:
+    if row.reason is None or row.reason == SAMPLED:  # the page has its own mark for that
+        return None
+    return row.reason.capitalize() + (f": {row.error}" if row.reason == UNREADABLE else "")

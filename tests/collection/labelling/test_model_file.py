@@ -9,7 +9,7 @@ import artbench
 from artbench import ArtbenchError
 from artbench.collection.labelling.model_code import find_code
 from artbench.collection.labelling.model_file import DESCRIPTION_KEY, open_model_file
-from collection.labelling.helpers import page_objects, predicted_rows
+from collection.labelling.helpers import page_objects, predicted_rows, read_csv
 from support import TINY
 
 STORED = Path(__file__).with_name("stored")
@@ -30,6 +30,17 @@ def test_a_file_of_the_first_format_gives_the_answers_that_it_gave_then():
     assert (row["label"], row["label_2"], row["needs_review"]) == ("green", "red", "true")
     assert float(row["confidence"]) == pytest.approx(0.515, abs=1e-3)
     assert [len(each["similar"]) for each in page_objects("labels.html")] == [4]
+    assert "too old to tell an unfamiliar image" in Path("labels.html").read_text()
+
+
+def test_a_file_with_distances_gives_the_answers_that_it_gave_then():
+    """Never write this sample again either."""
+    file = STORED / "format-1-distances.safetensors"
+    predicted = artbench.predict(file, STORED / "orange.png", "a.csv", model=TINY, target_precision=0.9, show=0)
+    [row] = read_csv("a.csv")
+    assert (row["label"], row["label_2"], row["reason"]) == ("green", "red", "unlike anything catalogued")
+    assert (float(row["confidence"]), predicted.review.threshold) == pytest.approx((0.9496, 0.9852), abs=1e-3)
+    assert len(open_model_file(file).held_out_objects.right) == 61
 
 
 @pytest.mark.parametrize("name", ["./net.py:tiny", "./net.py", "net.py", "timm:net.py", "timm:local-dir:."])
