@@ -29,7 +29,7 @@ def test_results_of_both_protocols_share_one_table(run_tiny):
 
 def test_an_unsound_interval_of_protocol_1_is_left_out():
     assert artbench.load_result(STORED / "result-1").metrics.accuracy.interval
-    results = artbench.load_results(STORED)
+    results = artbench.load_results(STORED / "result-1")
     assert results.accuracy_low.dtype == float and results.accuracy_low.isna().all()
     assert results.accuracy_no_interval.tolist() == [UNSOUND]
 

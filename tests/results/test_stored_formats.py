@@ -5,6 +5,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import artbench
 from artbench.tasks.definition import read_definition
 from support import REPOSITORY
@@ -26,6 +28,14 @@ def test_a_result_of_the_first_format_opens_and_verifies():
     assert holds(result.model_dump(mode="json"), json.loads((result.path / "result.json").read_bytes()))
     assert len(result.predictions().ids) == 30
     assert artbench.verify(result.path).ok
+
+
+@pytest.mark.parametrize("name", ["protocol-1-ft", "protocol-1-probe", "protocol-2-multilayer"])
+def test_an_official_result_of_each_protocol_stays_official(name):
+    result = artbench.load_result(STORED / name)
+    assert holds(result.model_dump(mode="json"), json.loads((result.path / "result.json").read_bytes()))
+    [verdict] = artbench.verify(result.path).results
+    assert (verdict.ok, verdict.standing) == (True, "official")
 
 
 def test_a_task_file_of_the_first_format_gives_the_rows_that_it_gave_then(run_tiny):
