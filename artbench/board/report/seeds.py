@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from artbench.board.configurations import configuration_of
-from artbench.board.site.rows import ResultRow, label_of
+from artbench.board.site.rows import ResultRow, label_of, with_distinct_labels
 from artbench.board.site.tables import grouped
 from artbench.protocol.recipes import OFFICIAL_SEED
 from artbench.results.schema import Result
@@ -18,7 +18,8 @@ STANDING = "unofficial"
 def over_seeds(entries: Iterable[ResultRow]) -> list[ResultRow]:
     once = {configuration_of(row.result): row for row in entries}  # the site has one for each standing
     by_seed = sorted(once.values(), key=lambda row: row.result.seed)
-    return [_mean(runs) for runs in grouped(by_seed, lambda row: configuration_of(_unseeded(row.result))).values()]
+    alike = grouped(by_seed, lambda row: configuration_of(_unseeded(row.result)))
+    return with_distinct_labels([_mean(runs) for runs in alike.values()])
 
 
 def _unseeded(result: Result) -> Result:

@@ -9,7 +9,7 @@ from artbench.base.text import slug
 from artbench.board.report.seeds import STANDING
 from artbench.board.site import grids
 from artbench.board.site.figures import mean_recall
-from artbench.board.site.grids import Cell, Grid, Placed
+from artbench.board.site.grids import Cell, Column, Grid, Placed
 from artbench.board.site.rows import ResultRow, per_class_text, share_text, size_text
 from artbench.board.site.tables import TaskBoard, grouped, table_of
 
@@ -50,8 +50,8 @@ def report_tables(boards: Sequence[TaskBoard]) -> Iterator[ReportTable]:
         grid = grids.across_tasks(grids.largest(tables))
         for metric in METRICS:
             yield replace(_table(grid, f"{grid.name}-{metric.replace('_', '-')}", [metric]), leads=metric == "accuracy")
-        tasks = replace(grid, columns=grid.columns[1:], has_mean=False) if grid.has_mean else grid
-        yield replace(_table(tasks, f"{grid.name}-both", ["accuracy", "balanced_accuracy"]), leads=False)
+        both = _table(grid, f"{grid.name}-both", ["accuracy", "balanced_accuracy"], show_mean=False)
+        yield replace(both, leads=False)
         yield from _size_tables(tables)
         yield from _optimizer_tables(tables)
         yield from (_class_table(each[0]) for each in grouped(tables, _task_name).values())
@@ -147,8 +147,14 @@ def _label(row: ResultRow) -> str:
 
 
 def _table(
-    grid: Grid, name: str, metrics: Sequence[str] = ("accuracy",), label: Callable[[ResultRow], str] = _label
+    grid: Grid,
+    name: str,
+    metrics: Sequence[str] = ("accuracy",),
+    label: Callable[[ResultRow], str] = _label,
+    *,
+    show_mean: bool = True,
 ) -> ReportTable:
+    """The lines go by the mean even where it is not shown, so that all of a regime's tables have one order."""
     cells = [cell for column in grid.columns for cell in column.cells.values()]
     seeds = sorted({len(row.runs) for cell in cells for row in cell.rows})
 
@@ -157,7 +163,8 @@ def _table(
         mean, sd = cell.mean(metric), cell.sd(metric, over_seeds=seeds != [1])
         return Value(mean, sd, cell.seeds, round(mean - best, 9) == 0, cell.tied or cell.first if is_tested else None)
 
-    columns = [(n, column, metric) for n, column in enumerate(grid.columns) for metric in metrics]
+    shown = list(enumerate(grid.columns))[1 if grid.has_mean and not show_mean else 0 :]
+    columns = [(n, column, metric) for n, column in shown for metric in metrics]
     bests = [max((cell.mean(metric) for cell in column.cells.values()), default=0) for _, column, metric in columns]
     lines: list[tuple[str, list[Value | None]]] = [
         (
@@ -172,14 +179,14 @@ def _table(
     return ReportTable(
         name=name,
         title=f"{grid.title}: {' and '.join(METRICS[metric] for metric in metrics)} (%)",
-        notes=_notes(grid, seeds, [each for _, values in lines for each in values if each]),
+        notes=_notes([column for _, column in shown], seeds, [each for _, values in lines for each in values if each]),
         corner="Model",
         columns=[column.title + ("" if metric == metrics[0] else ", balanced") for _, column, metric in columns],
         lines=lines,
     )
 
 
-def _notes(grid: Grid, seeds: Sequence[int], values: Sequence[Value]) -> str:
+def _notes(columns: Sequence[Column], seeds: Sequence[int], values: Sequence[Value]) -> str:
     notes = ["Bold: the highest in its column."]
     if any(each.tied is not None for each in values):
         notes.append("≈: an accuracy that the paired test cannot tell from it.")
@@ -189,6 +196,8 @@ def _notes(grid: Grid, seeds: Sequence[int], values: Sequence[Value]) -> str:
         notes.append(f"Means over {seeds[0] if len(seeds) == 1 else f'{seeds[0]} to {seeds[-1]}'} seeds.")
     if any(each.sd is not None for each in values):
         notes.append(f"±: the SD over {'folds' if seeds == [1] else 'seeds'}.")
-    if grid.has_mean and (left_out := [column.title for column in grid.columns if not column.counts]):
-        notes.append(f"The mean leaves out {', '.join(left_out)}.")
+    if any(cell.rows[1:] for column in columns for cell in column.cells.values()):
+        notes.append("A mean over tasks is given only for models that have all of them.")
+        if left_out := [column.title for column in columns if not column.counts]:
+            notes.append(f"It leaves out {', '.join(left_out)}.")
     return " ".join(notes)

@@ -57,6 +57,7 @@ def regime_figures(board: TaskBoard) -> list[Figure]:
         ]
         x = log_axis("Seconds for one pass over the training images (log scale)", [n for s in series for n in s.x])
         caption = f"Timed on {hardware}. A frozen network makes that pass once, and a trained one in every epoch."
+        caption += _precision_note(members)
         plot = Plot(x, share_axis("Accuracy", extent(series)), series, markers=True)
         figures.append(Figure("Accuracy against training time", caption, plot))
     return figures
@@ -64,6 +65,12 @@ def regime_figures(board: TaskBoard) -> list[Figure]:
 
 def _machine(result: Result) -> str:
     return (result.timings.images_per_second_hardware or "") if result.recipe.frozen else result.hardware
+
+
+def _precision_note(rows: Iterable[ResultRow]) -> str:
+    """A model that works only in fp32 stays on its machine's chart, where the others may have run in bf16."""
+    precisions = sorted({row.result.precision for row in rows})
+    return f" Their precisions differ ({', '.join(precisions)}), which changes speed." if precisions[1:] else ""
 
 
 def _cost(result: Result) -> float:
@@ -118,5 +125,6 @@ def cost_figures(models: Sequence[Sequence[ResultRow]], score: str) -> Iterator[
         caption = (
             f"Rows timed on {hardware}, as their signers recorded. Cheaper is to the {'right' if frozen else 'left'}."
         )
+        caption += _precision_note(row for rows in members for row in rows)
         cut = f" Only the first {MAX_POINTS} rows are drawn." if members[MAX_POINTS:] else ""
         yield Figure("Accuracy against cost", caption + cut, Plot(x, y, series, markers=True))

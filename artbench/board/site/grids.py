@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artbench.board.configurations import is_from_plugin
 from artbench.board.site.rows import ResultRow, share_text
 from artbench.board.site.tables import Table, TaskBoard, Track, grouped
 
@@ -56,7 +55,7 @@ class Column:
 
 class Line(NamedTuple):
     row: ResultRow
-    """Any of its rows, for the model's name and facts."""
+    """One of its rows, for the model's name and facts: a pretrained one if it has any."""
     cells: list[Cell | None]
 
 
@@ -78,7 +77,8 @@ class Grid:
             scores = [cell.accuracy for cell in line.cells if cell]
             return True, -len(scores) * self.has_mean, -round(max(scores), 9), line.row.label
 
-        rows = {key: cell.rows[0] for column in self.columns for key, cell in column.cells.items()}
+        named = [(key, cell.rows[0]) for column in self.columns for key, cell in column.cells.items()]
+        rows = dict(sorted(named, key=lambda each: each[1].result.recipe.pretrained))
         return sorted(
             (Line(row, [each.cells.get(key) for each in self.columns]) for key, row in rows.items()), key=order
         )
@@ -154,7 +154,7 @@ def across_regimes(tables: Iterable[Placed]) -> Grid | None:
     columns = []
     for members in grouped(latest, lambda each: each.track.kind).values():
         name = members[0].track.title
-        parts = [each.column(name, _model_key) for each in members if each.task in tasks]
+        parts = [each.column(name, lambda row: row.label) for each in members if each.task in tasks]
         if len(parts) == len(tasks):
             columns.append(mean_column(name, parts) if parts[1:] else parts[0])
     columns = [column for column in columns if column.cells]
@@ -162,10 +162,6 @@ def across_regimes(tables: Iterable[Placed]) -> Grid | None:
         return None
     on = f"as the mean of {', '.join(tasks)}" if tasks[1:] else f"on {tasks[0]}"
     return Grid(name="regimes", title=f"Each regime, {on}", columns=columns)
-
-
-def _model_key(row: ResultRow) -> Hashable:
-    return row.label, row.result.model_details.provider.source_digest if is_from_plugin(row.model) else None
 
 
 def fullest(grids: Sequence[Grid]) -> Grid:

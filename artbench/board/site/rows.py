@@ -2,14 +2,15 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
 from artbench.base.digests import content_digest
 from artbench.base.text import slug
-from artbench.board.configurations import components_of, configuration_of
+from artbench.board.configurations import components_of, configuration_of, is_from_plugin
 from artbench.board.verification import Checked
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.protocol.settings import describe_changes
@@ -134,7 +135,22 @@ def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
         key=lambda entry: (len(entry.checked.reproduced_by), -entry.accuracy, entry.name, entry.checked.reproduced_by),
     )
     entries = {(entry.checked.standing, configuration_of(entry.result)): entry for entry in preferred_last}
-    return sorted(entries.values(), key=lambda entry: entry.name)
+    return with_distinct_labels(sorted(entries.values(), key=lambda entry: entry.name))
+
+
+def with_distinct_labels(rows: Sequence[ResultRow]) -> list[ResultRow]:
+    """A plugin that was edited between runs has rows of one name, so their labels get its code's digest."""
+    versions = Counter(label for label, _ in {(row.label, _plugin_code(row.result)) for row in rows})
+    return [
+        replace(row, label=f"{row.label} · code {_plugin_code(row.result)}") if versions[row.label] > 1 else row
+        for row in rows
+    ]
+
+
+def _plugin_code(result: Result) -> str:
+    parts = [(result.model, result.model_details), (result.optimizer, result.optimizer_details)]
+    digests = [details.provider.source_digest for name, details in parts if name and details and is_from_plugin(name)]
+    return "+".join(digest[:8] for digest in digests)
 
 
 def reasons_for_no_interval(rows: Iterable[ResultRow]) -> list[str]:
@@ -151,6 +167,7 @@ def _entry(checked: Checked) -> ResultRow:
     digest = content_digest(checked.path / RESULT_FILE)
     # Each task has its own prompt, which must not keep a model's runs on several tasks apart.
     recipe = result.recipe.model_dump_json(exclude=set(REGIMES[result.regime].task_settings))
+    train_images = statistics.fmean(fold.train_images for fold in result.folds)
     return ResultRow(
         name="_".join([slug(result.task), slug(result.model), result.regime, digest[:16]]),
         result=result,
@@ -163,7 +180,7 @@ def _entry(checked: Checked) -> ResultRow:
         family=FAMILY_NAMES.get(result.model_details.family, result.model_details.family),
         pretraining=(weights.trained_on or "Undisclosed") if weights else NO_PRETRAINING,
         fraction=result.fraction,
-        per_class=statistics.fmean(fold.train_images for fold in result.folds) / len(result.data.classes),
+        per_class=train_images / len(result.data.classes) if REGIMES[result.regime].uses_labels else 0,
         accuracy=accuracy.mean,
         spread=accuracy.interval,
         standard_error=(accuracy.sd or 0) / len(accuracy.folds) ** 0.5,
@@ -219,5 +236,7 @@ def per_class_text(row: Row) -> str:
 def size_text(row: Row) -> str:
     if isinstance(row, ResultRow) and not REGIMES[row.result.regime].uses_labels:
         return "No training images"
+    if isinstance(row, ResultRow) and row.result.shots:
+        return f"{row.result.shots}-shot, with about {per_class_text(row)} per class for training"
     share = "All" if row.fraction == 1 else f"{share_text(row.fraction)} of the"
     return f"{share} training images, about {per_class_text(row)} per class"

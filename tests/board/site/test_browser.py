@@ -230,6 +230,7 @@ def test_pictures_show_each_class_and_the_surest_mistakes_where_terms_allow(visi
 def test_a_newcomer_can_copy_the_first_steps(visit, board):
     page = visit("submitting.html", permissions=["clipboard-read", "clipboard-write"])
     assert "about 400 MB" in page.inner_text("#run") and "artbench sweep laptop" in page.inner_text("#run")
+    assert "if its network is frozen, its task is small" in page.inner_text("#submit")
     page.locator("#install").get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     copied = page.evaluate("navigator.clipboard.readText()").splitlines()

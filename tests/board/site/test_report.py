@@ -13,11 +13,13 @@ import pytest
 
 import artbench
 from artbench import ArtbenchError
+from artbench.base.digests import digest_of
 from board.site.reading import contents, spreadsheet
 from board.site.simulated import SimulatedTask
 from support import cli
 
 SVG = "{http://www.w3.org/2000/svg}"
+TEXT_BOXES = "[...document.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect().toJSON()])"
 AWKWARD = r"[x] \input{secret} 100% | <b>_a_</b> " + "long_name-" * 9
 
 
@@ -133,3 +135,32 @@ def test_an_earlier_report_is_replaced_only_on_request_and_other_files_stay():
     assert Path(written["index"]).read_text() == "edited"
     artbench.report("results", overwrite=True)
     assert contents(Path("report")) == first | {"notes.txt": b"mine"}
+
+
+def test_versions_of_an_edited_plugin_are_told_apart_and_a_regimes_tables_share_one_order():
+    easy, hard = SimulatedTask("easy", per_class=10), SimulatedTask("hard", per_class=20)
+    for code, scores in {"before": (0.9, 0.3), "after": (0.8, 0.7)}.items():
+        for task, accuracy in zip((easy, hard), scores, strict=True):
+            task.write(Path("results"), "./net.py:net", accuracy, code=code)
+    easy.write(Path("results"), "sim/other", 0.95)
+    index = artbench.report("results").index.read_text("utf-8")
+    names = [*(f"./net.py:net · code {digest_of(code)[:8]}" for code in ("after", "before")), "sim/other"]
+    for table in ("accuracy", "both"):
+        assert [row["Model"] for row in spreadsheet(Path(f"report/tables/ots-{table}.csv"))] == names
+    assert "only for models that have all of them" in index
+    assert "mean" not in Path("report/tables/ots-both.md").read_text("utf-8").lower()
+
+
+def test_long_names_in_figures_are_whole_and_cover_nothing(open_page):
+    names = ["hf:microsoft/swin-base-patch4-window7-224", "timm:mobilenetv3_small_100.lamb_in1k"]
+    task = SimulatedTask("mine", ["Passmore, Deborah Griscom, 1840-1911", "B", "C", "D"], 10)
+    for name, family in zip(names, ("transformer", "cnn"), strict=True):
+        task.write(Path("results"), name, 0.5, family=family)
+    figures = {file.stem: file for file in artbench.report("results").figures}
+    for name in ("ots-accuracy-by-class", "ots-cnns-against-transformers"):
+        page = open_page(figures[name].absolute().as_uri())
+        texts = dict(page.evaluate(TEXT_BOXES))
+        _, caption, *_ = texts.values()
+        width = int(page.locator("svg").get_attribute("width"))
+        assert all(texts[each]["top"] >= caption["bottom"] for each in names)
+        assert all(box["left"] >= 0 and box["right"] <= width for box in texts.values())

@@ -15,6 +15,7 @@ from artbench.base.digests import digest_of
 from artbench.board.site import grids, tables
 from artbench.board.site.charts import linear_axis, log_axis, share_axis
 from artbench.board.site.confusion import MAX_CLASSES, confusion_of
+from artbench.board.site.costs import cost_figures
 from artbench.board.site.figures import result_figures, track_figures
 from artbench.board.site.rows import entries_of
 from artbench.board.verification import check_results
@@ -153,6 +154,15 @@ def test_cost_is_drawn_for_one_machine_at_a_time_and_is_the_backbones_when_froze
         ]
 
 
+def test_a_cost_chart_says_when_its_rows_ran_in_different_precisions(task):
+    for model in ("sim/a", "sim/b"):
+        task.write(RESULTS, model, 0.6)
+    first, second = boards()[0].entries
+    quicker = replace(second, result=second.result.model_copy(update={"precision": "bf16"}))
+    [same], [mixed] = (cost_figures([[first], [other]], "Accuracy") for other in (second, quicker))
+    assert "precision" not in same.caption and "precisions differ (bf16, fp32)" in mixed.caption
+
+
 def test_a_curve_is_the_mean_over_folds_with_its_standard_error(task):
     result = task.write(RESULTS, "sim/a", 0.6)
     losses = [[4.0, 2.0, 1.0], [2.0, 3.0]]
@@ -196,3 +206,23 @@ def test_a_withheld_interval_is_nowhere_on_the_site_and_its_reason_is(task):
     for page in (result_page(site, "sim/perfect"), "tasks/painters.html", "downloads/leaderboard.tex"):
         text = html.unescape((site / page).read_text())
         assert UNSOUND in text and "100.0–100.0" not in text and "100.0--100.0" not in text
+
+
+def test_few_shot_and_zero_shot_rows_do_not_claim_all_the_training_images(run_tiny):
+    result = run_tiny(regime="probe", shots=5)
+    artbench.build_leaderboard(result.path, "site")
+    pages = [file.read_text("utf-8") for file in Path("site").rglob("*.html")]
+    assert not [page for page in pages if result.task in page and "all training images" in page.lower()]
+    assert sum("5-shot, with about 4 per class for training" in page for page in pages) == 2
+    with SimulatedTask("a", per_class=10).built_in(prompt="by {}") as task:
+        task.write(Path("prompted"), "sim/a", 0.5, regime="zero-shot")
+        [row] = entries_of(check_results(find_results(Path("prompted")), None))
+    assert row.per_class == 0
+
+
+def test_a_run_from_scratch_does_not_hide_a_models_pretraining_in_the_regimes_table(task):
+    for regime in ("ots", "scratch"):
+        task.write(RESULTS, "sim/a", 0.6, regime=regime)
+    [page, *_] = boards()
+    [line] = grids.across_regimes(grids.Placed(page, track, track.tables[0]) for track in page.tracks).lines
+    assert all(line.cells) and line.row.pretraining == "ImageNet-1k"
