@@ -70,8 +70,8 @@ def import_collection(
     find_suggestions: Annotated[
         bool, Option(help="Look for such sheets beside the catalogue, the task and the photographs.")
     ] = True,
-    worksheet: Annotated[str | None, Option(help="Which worksheet, if several have the columns.")] = None,
-    encoding: Annotated[str | None, Option(help="For a CSV file in neither Unicode nor cp1252, as cp1250.")] = None,
+    worksheet: options.Worksheet = None,
+    encoding: options.Encoding = None,
     overwrite: Annotated[bool, Option(help="Replace an earlier import. Reviewers' decisions are kept.")] = False,
     as_json: options.AsJson = False,
 ) -> None:

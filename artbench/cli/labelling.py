@@ -63,6 +63,8 @@ def predict(
     file_column: Annotated[str | None, Option(help="The catalogue's column with the image files.")] = None,
     id_column: Annotated[str | None, Option(help="Its column with the object numbers.")] = None,
     label_column: Annotated[str | None, Option(help="Its column with the labels. By default the one imported.")] = None,
+    worksheet: options.Worksheet = None,
+    encoding: options.Encoding = None,
     target_precision: Annotated[float, Option(help="The share of unmarked rows that should be right.")] = 0.95,
     reviewed: Annotated[list[Path] | None, Option(help="Decisions from the review page. May be repeated.")] = None,
     sample: Annotated[int | None, Option(help="Set the threshold from a reviewed random sample of this size.")] = None,

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +70,9 @@ class Scores:
     distance: Floats
     """From the catalogued images."""
     groups: Rows
+
+    def among(self, wanted: Mask) -> Self:
+        return replace(self, **{name: column[wanted] for name, column in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -169,7 +169,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
     if match is None:
         raise ArtbenchError(
             f"{path} is no workbook, and does not look like text in a Unicode or Western encoding.",
-            f"{SAVE_AGAIN} Or name its encoding in `artbench import`, such as --encoding cp1251.",
+            f"{SAVE_AGAIN} Or, for a catalogue, name its encoding, such as --encoding cp1251.",
         )
     text = str(match)
     if match.encoding == "cp1252" and (accented := re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)):
@@ -224,6 +224,6 @@ def _worksheet_lines(path: Path, content: bytes, required: Sequence[str], worksh
     if len(fitting) > 1:
         raise ArtbenchError(
             f"Several worksheets of {path} have these columns: {some_of(list(map(repr, fitting)))}.",
-            "Name the right one with --worksheet in `artbench import`, or put all the rows on one worksheet.",
+            "Put all the rows on one worksheet or, for a catalogue, name the right one with --worksheet.",
         )
     return next(iter(fitting.values()))

@@ -1,5 +1,6 @@
 """Who gave each label: a model's never become samples, and a reviewer's are never lost."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,13 @@ def test_a_name_from_a_subfolder_does_not_relabel_its_namesake():
     assert labels_of() == LABELS | {f"new/{name}": "None"}
     Path("task.reviewed.csv").write_text("id,file,label\n,,\n")
     assert imported(ROWS, overwrite=True).decisions is None
+
+
+def test_a_decision_in_predicts_own_sheet_reaches_each_of_an_objects_photographs():
+    shutil.copy("photos/n2.jpg", "photos/vase; back.jpg")
+    result = imported(ROWS, reviewed=decisions(["2001.1", "n1.jpg; vase; back.jpg", "None", ""]))
+    assert result.label_sources["reviewer"] == 2
+    assert "decision_without_image" not in result.left_out
 
 
 def test_decisions_that_contradict_each_other_are_refused():

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from artbench.base.errors import ArtbenchError
 from artbench.collection.importing.photographs import Photograph, folders_holding
-from artbench.sheets.catalogue import BETWEEN_NAMES
+from artbench.sheets.decisions import listed_files
 from artbench.sheets.label_sources import SOURCE_COLUMN, SUGGESTION_COLUMNS, LabelSource, stated_source
 from artbench.sheets.matching import match_names
 from artbench.sheets.reading import Row, has_columns, read_rows
@@ -58,7 +58,7 @@ class KnownLabels:
     def _suggestions(self, sheet: Path) -> list[tuple[str, str]]:
         rows = read_rows(sheet, ("file", "label"), ("id", SOURCE_COLUMN, *SUGGESTION_COLUMNS))
         rows = [row for row in rows if tidy(row.cells["label"]) and stated_source(row) in (None, "model")]
-        names = [(name, row) for row in rows for name in BETWEEN_NAMES.split(_text(row, "file")) if tidy(name)]
+        names = [(name, row) for row in rows for name in listed_files(_text(row, "file")) if tidy(name)]
         matches = match_names([name for name, _ in names], self._files)
         folders = folders_holding({name for name, _ in names}, self._files)
         subjects = [

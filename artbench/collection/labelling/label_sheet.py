@@ -20,7 +20,6 @@ COLUMNS = (
     *("needs_review", "error", "reason", "in_sample", SOURCE_COLUMN),
 )
 OBJECT_COLUMNS = ("id", *COLUMNS)
-BETWEEN_FILES = "; "
 XLSX_MAX_IMAGES = 1_048_575
 
 

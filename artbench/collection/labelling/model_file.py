@@ -82,6 +82,11 @@ class ModelFile:
     def novelty(self) -> Novelty | None:
         return Novelty(**stored) if (stored := self._under("novelty.")) else None
 
+    @property
+    def learnt(self) -> set[int]:
+        """The `fingerprint` of each file that the model learnt from. Version 0.1 stored none."""
+        return set(self.arrays["learnt"].tolist()) if "learnt" in self.arrays else set()
+
     def _under(self, prefix: str) -> Arrays:
         return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
 
@@ -95,6 +100,11 @@ class ModelFile:
 
 def arrays_of(prefix: str, record: HeldOut | Novelty) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in vars(record).items()}
+
+
+def fingerprint(digest: str) -> int:
+    """Enough of a file's digest to know it again."""
+    return int(digest[:15], 16)
 
 
 def is_model_file(path: Path) -> bool:

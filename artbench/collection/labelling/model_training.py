@@ -14,7 +14,7 @@ from artbench.base.progress import progress, say
 from artbench.collection.labelling.examples import example_arrays
 from artbench.collection.labelling.held_out import Calibration, Featured, calibrate, left_out_data
 from artbench.collection.labelling.model_code import restore_from
-from artbench.collection.labelling.model_file import Arrays, Description, ModelFile, arrays_of
+from artbench.collection.labelling.model_file import Arrays, Description, ModelFile, arrays_of, fingerprint
 from artbench.collection.labelling.novelty import Features, Novelty
 from artbench.protocol.folds import FOLDS
 from artbench.results.official import changed_settings
@@ -70,6 +70,7 @@ def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -
         arrays = trained.encoder | {name: np.mean([head[name] for head in heads], axis=0) for name in heads[0]}
         arrays |= arrays_of("novelty", Novelty.of(trained.features, table.groups, np.arange(len(table))))
         arrays |= arrays_of("held_out", calibration.images)
+        arrays["learnt"] = np.array(sorted(map(fingerprint, job.data.digests)), np.int64)
         if calibration.objects:
             arrays |= arrays_of("held_out_objects", calibration.objects)
         if with_examples:

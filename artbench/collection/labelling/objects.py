@@ -3,9 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, some_of
+from artbench.base.parallel import in_parallel
 from artbench.base.progress import say
-from artbench.collection.labelling.label_sheet import BETWEEN_FILES
+from artbench.collection.labelling.model_file import fingerprint
 from artbench.sheets.catalogue import read_catalogue
 from artbench.sheets.decisions import read_decisions
 from artbench.sheets.spelling import spelling_key
@@ -15,7 +17,14 @@ Objects = Mapping[str, Sequence[str]]
 
 
 def unlabelled_objects(
-    sheet: Path, files: Collection[str], file_column: str | None, id_column: str | None, label_column: str | None
+    sheet: Path,
+    files: Collection[str],
+    *,
+    file_column: str | None,
+    id_column: str | None,
+    label_column: str | None,
+    worksheet: str | None,
+    encoding: str | None,
 ) -> tuple[Objects, list[str]]:
     """Those that no row gives a label, in the catalogue's order. The second list has those with no photograph."""
     if not label_column:
@@ -23,7 +32,15 @@ def unlabelled_objects(
             "The model file does not say which of the catalogue's columns holds the labels.",
             "Name it with --label-column. The rows in which it is empty are labelled.",
         )
-    rows = read_catalogue(sheet, files, file_column=file_column, id_column=id_column, label_column=label_column)
+    rows = read_catalogue(
+        sheet,
+        files,
+        file_column=file_column,
+        id_column=id_column,
+        label_column=label_column,
+        worksheet=worksheet,
+        encoding=encoding,
+    )
     photographs: dict[str, dict[str, None]] = {}
     names: dict[str, str] = {}
     labelled = set()
@@ -48,6 +65,19 @@ def unlabelled_objects(
     return {name: found for name, found in wanted.items() if found}, missing
 
 
+def learnt_places(objects: Objects, files: Mapping[str, Path], learnt: Collection[int]) -> list[int]:
+    """Of the objects with a photograph that the model learnt from, as it has after `import --reviewed` and `fit`."""
+
+    def is_learnt(name: str) -> bool:
+        try:
+            return fingerprint(content_digest(files[name])) in learnt
+        except OSError:  # which its row reports
+            return False
+
+    found = in_parallel(lambda names: any(map(is_learnt, names)), objects.values()) if learnt else ()
+    return [place for place, is_found in enumerate(found) if is_found]
+
+
 def decided_labels(sheets: Sequence[Path], objects: Objects) -> dict[int, str]:
     """By each object's place. A later sheet overrules an earlier one."""
     return {place: label for sheet in sheets for place, label in _decided_in(sheet, objects).items()}
@@ -58,7 +88,7 @@ def _decided_in(sheet: Path, objects: Objects) -> dict[int, str]:
     labels = {decision.file: decision.label for decision in read_decisions(sheet)}
     decided, used = {}, set()
     for place, (name, files) in enumerate(objects.items()):
-        used.update(found := [file for file in (*files, BETWEEN_FILES.join(files)) if file in labels])
+        used.update(found := [file for file in files if file in labels])
         given = [labels[file] for file in found]
         if len(set(map(spelling_key, given))) > 1:
             raise ArtbenchError(

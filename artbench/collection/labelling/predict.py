@@ -12,7 +12,6 @@ from artbench.collection.labelling.conditions import conditions
 from artbench.collection.labelling.examples import Examples
 from artbench.collection.labelling.image_paths import named_images
 from artbench.collection.labelling.label_sheet import (
-    BETWEEN_FILES,
     COLUMNS,
     OBJECT_COLUMNS,
     Suggestion,
@@ -21,11 +20,12 @@ from artbench.collection.labelling.label_sheet import (
 )
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
-from artbench.collection.labelling.objects import Objects, decided_labels, unlabelled_objects
+from artbench.collection.labelling.objects import Objects, decided_labels, learnt_places, unlabelled_objects
 from artbench.collection.labelling.promise import SAMPLED, UNREADABLE, Basis, Promise, make_promise
 from artbench.collection.labelling.review_page import DEFAULT_SHOWN, ReviewRow, earlier_pages, write_review_page
 from artbench.collection.labelling.suggestions import Reading, Suggestions, read_images, suggest
 from artbench.plugins.contract import ModelSpec
+from artbench.sheets.decisions import BETWEEN_FILES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,8 @@ def predict(
     file_column: str | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
+    worksheet: str | None = None,
+    encoding: str | None = None,
     target_precision: float = DEFAULT_TARGET,
     reviewed: Locations | None = None,
     sample: int | None = None,
@@ -79,13 +81,22 @@ def predict(
     It has a row for each image or, with a `catalogue`, for each of its objects that has no label.
     """
     _check_options(show, sample, target_precision)
-    if not catalogue and (file_column or id_column or label_column):
-        raise ArtbenchError("A column is named, but no catalogue.", "Give the sheet with --catalogue.")
+    if not catalogue and (file_column or id_column or label_column or worksheet or encoding):
+        raise ArtbenchError(
+            "A column, worksheet or encoding is named, but no catalogue.", "Give the sheet with --catalogue."
+        )
     fitted, out, files = open_model_file(file), Path(out).expanduser(), named_images(images)
     about = fitted.description
     if catalogue:
-        label_column = label_column or about.label_column
-        objects, missing = unlabelled_objects(Path(catalogue).expanduser(), files, file_column, id_column, label_column)
+        objects, missing = unlabelled_objects(
+            Path(catalogue).expanduser(),
+            files,
+            file_column=file_column,
+            id_column=id_column,
+            label_column=label_column or about.label_column,
+            worksheet=worksheet,
+            encoding=encoding,
+        )
     else:
         objects, missing = {name: (name,) for name in files}, []
     decided = decided_labels(_paths(reviewed), objects)
@@ -106,6 +117,7 @@ def predict(
         target_precision,
         by_object=bool(catalogue),
         decided=decided,
+        learnt=learnt_places(objects, files, fitted.learnt),
         sample_size=sample,
     )
     batch = _Batch(objects, files, list(about.classes), suggestions, promise, decided)

@@ -69,20 +69,27 @@ def make_promise(
     *,
     by_object: bool = False,
     decided: Mapping[int, str] | None = None,
+    learnt: Sequence[int] = (),
     sample_size: int | None = None,
 ) -> Promise:
-    """`decided` holds a reviewer's labels by place. With a `sample_size`, the catalogue's rule is never relied on."""
+    """`decided` holds a reviewer's labels by place. With a `sample_size`, the catalogue's rule is never relied on.
+
+    Objects that the model has `learnt` would flatter it, so they count neither in the batch's test nor in its sample.
+    """
     about, photographs, decided = file.description, suggestions.photographs, decided or {}
     readable, is_other = suggestions.ranked[:, 0] >= 0, _is_other(suggestions.ranked[:, 0], about)
     rule = catalogue_rule(file, target, combines=len(photographs.groups) > readable.sum())
     max_distance, found = about.max_distance, []
-    if max_distance is not None and readable.any():
-        found = differences(file.held_out, photographs, max_distance, grouped=by_object)
+    unseen = readable & ~np.isin(np.arange(len(ids)), learnt)
+    if max_distance is not None and unseen.any():
+        found = differences(
+            file.held_out, photographs.among(unseen[photographs.groups]), max_distance, grouped=by_object
+        )
     basis: Basis = "catalogue"
     sample = []
     if found or rule.threshold is None or sample_size:
         rule = replace(rule, threshold=None, held_out_precision=None, held_out_review_share=1, terms=[])
-        candidates = np.flatnonzero(readable & ~is_other).tolist()
+        candidates = np.flatnonzero(unseen & ~is_other).tolist()
         size = sample_size or max(LEAST_SAMPLE, round(MISTAKES_IN_SAMPLE / (1 - target)))
         if sample_size or size < len(candidates):  # otherwise it would save no work
             sample = _random_sample(file, ids, candidates, size, decided)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xlsxwriter
 from PIL import Image
 
 import artbench
@@ -106,6 +107,29 @@ def test_a_batch_from_another_studio_loses_the_promise_and_a_reviewed_sample_res
     assert predict(model, target_precision=0.9, reviewed=wrong)[0].needs_review == 80
     with pytest.raises(ArtbenchError, match="None of the files"):
         predict(model, reviewed=write_sheet("other.csv", ["file", "label"], [("elsewhere.png", "red")]))
+
+
+def test_images_that_the_model_has_learnt_neither_hide_a_difference_nor_enter_the_sample(model):
+    shutil.copytree(model.with_name("photos"), "new/catalogued")
+    unseen = photographs("new", 6, seed=2, grain=40)
+    predicted, rows = predict(model, sample=100)
+    assert predicted.differences[0] == "100.0% of its images are unlike anything catalogued"
+    assert {name for name, row in rows.items() if row["in_sample"] == "true"} == unseen.keys()
+
+
+def test_a_catalogue_that_import_reads_with_an_option_can_be_labelled(model):
+    photograph("new/Ж-1.png", COLOURS["red"], np.random.default_rng(0))
+    Path("export.csv").write_bytes("Номер,Colour\nЖ-1,\n".encode("cp1251"))
+    with xlsxwriter.Workbook("export.xlsx") as book:
+        for name, label in [("Last year", "blue"), ("Now", "")]:
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["Номер", "Colour"])
+            sheet.write_row(1, 0, ["Ж-1", label])
+    for options in (
+        {"catalogue": "export.csv", "encoding": "cp1251"},
+        {"catalogue": "export.xlsx", "worksheet": "Now"},
+    ):
+        assert predict(model, id_column="Номер", **options)[1]["Ж-1"]["label"] == "red"
 
 
 def test_left_out_terms_are_mistakes_and_other_is_never_finished(tmp_path):
