@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from artbench.base.parallel import chunks
 from artbench.collection.calibration import Floats, HeldOut, distance_limit, probabilities
 from artbench.collection.labelling.model_file import Arrays
-from artbench.collection.labelling.novelty import Features, Novelty
+from artbench.collection.labelling.novelty import MAX_COMPARED, Features, Novelty, pair_cosines
 from artbench.collection.labelling.suggestions import combined
 from artbench.images.sets import ImageFiles
 from artbench.tasks.loading import TaskData, examine_images
@@ -43,6 +43,8 @@ class Calibration:
     images: HeldOut
     objects: HeldOut | None
     """None if every object has one photograph."""
+    cosines: Features
+    """`pair_cosines` of held-out images from different groups, in rising order."""
     left_out: int
     """How many of the images have a term that is no class."""
 
@@ -63,7 +65,14 @@ def calibrate(
     heads: Mapping[int, Arrays], catalogued: Featured, left_out: Featured | None, object_numbers: Mapping[str, str]
 ) -> Calibration:
     """`heads` are by fold."""
-    parts = [part for fold, head in heads.items() for part in _test(fold, head, catalogued, left_out, object_numbers)]
+    table, cosines = catalogued.table, []
+    parts: list[_Tested] = []
+    for fold, head in heads.items():
+        test = table.fold(fold).test
+        novelty = Novelty.of(catalogued.features, table.groups, np.delete(np.arange(len(table)), test))
+        parts += _test(fold, head, novelty, catalogued, left_out, object_numbers)
+        one_of_each = np.sort(np.unique(table.groups[test], return_index=True)[1])[:MAX_COMPARED]
+        cosines.append(pair_cosines(novelty.offsets(catalogued.features[test[one_of_each]])))
     logits, distance, labels, groups, names = map(np.concatenate, zip(*parts, strict=True))
     known = labels != LEFT_OUT
     temperature = fit_temperature(logits[known], labels[known])
@@ -75,15 +84,20 @@ def calibrate(
         max_distance=distance_limit(distance[known]),
         images=_checked(chances, distance, labels, groups),
         objects=objects if len(first) < len(names) else None,
+        cosines=np.sort(np.concatenate(cosines)),
         left_out=int((~known).sum()),
     )
 
 
 def _test(
-    fold: int, head: Arrays, catalogued: Featured, left_out: Featured | None, object_numbers: Mapping[str, str]
+    fold: int,
+    head: Arrays,
+    novelty: Novelty,
+    catalogued: Featured,
+    left_out: Featured | None,
+    object_numbers: Mapping[str, str],
 ) -> Iterator[_Tested]:
     table = catalogued.table
-    novelty = Novelty.of(catalogued.features, table.groups, np.delete(np.arange(len(table)), table.fold(fold).test))
     sides = [(catalogued, table.labels, table.groups)]
     if left_out:
         sides.append((left_out, np.full(len(left_out.table), LEFT_OUT), left_out.table.groups + len(table)))

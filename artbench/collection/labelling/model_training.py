@@ -70,6 +70,7 @@ def train_model_file(job: Job, out: Path, device: Device, with_examples: bool) -
         arrays = trained.encoder | {name: np.mean([head[name] for head in heads], axis=0) for name in heads[0]}
         arrays |= arrays_of("novelty", Novelty.of(trained.features, table.groups, np.arange(len(table))))
         arrays |= arrays_of("held_out", calibration.images)
+        arrays["cosines"] = calibration.cosines
         arrays["learnt"] = np.array(sorted(map(fingerprint, job.data.digests)), np.int64)
         if calibration.objects:
             arrays |= arrays_of("held_out_objects", calibration.objects)

@@ -18,6 +18,8 @@ MAX_COMPONENTS = 64
 # With nearly as many components as objects, the objects' own features could be worked out from them.
 GROUPS_PER_COMPONENT = 10
 TINY = 1e-6
+# Images are compared in pairs, so only this many of a fold or a batch.
+MAX_COMPARED = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +52,20 @@ class Novelty:
         return cls(mean=mean, scale=scale, components=components[:count], variances=variances)
 
     def distances(self, features: Features) -> Floats:
-        centred = (features - self.mean) * self.scale
-        along = centred @ self.components.T
-        elsewhere = np.square(centred - along @ self.components).sum(axis=1)
-        squares = np.column_stack([np.square(along), elsewhere]) / self.variances
-        distances: Floats = np.sqrt(squares.sum(axis=1, dtype=np.float64) / len(self.mean))
+        distances: Floats = np.sqrt(np.square(self.offsets(features)).mean(axis=1, dtype=np.float64))
         return distances
+
+    def offsets(self, features: Features) -> Features:
+        """From the catalogue's mean, in units of its spread in each direction."""
+        centred, deviations = (features - self.mean) * self.scale, np.sqrt(self.variances)
+        along = centred @ self.components.T
+        elsewhere = centred - along @ self.components
+        offsets: Features = (along / deviations[:-1]) @ self.components + elsewhere / deviations[-1]
+        return offsets
+
+
+def pair_cosines(offsets: Features) -> Features:
+    """For each pair of images, how far they depart from the catalogue in the same direction."""
+    directions = offsets / (np.linalg.norm(offsets, axis=1, keepdims=True) + TINY)
+    cosines: Features = (directions @ directions.T)[np.triu_indices(len(offsets), 1)]
+    return cosines

@@ -83,7 +83,12 @@ def make_promise(
     unseen = readable & ~np.isin(np.arange(len(ids)), learnt)
     if max_distance is not None and unseen.any():
         found = differences(
-            file.held_out, photographs.among(unseen[photographs.groups]), max_distance, grouped=by_object
+            file.held_out,
+            photographs.among(unseen[photographs.groups]),
+            max_distance,
+            grouped=by_object,
+            cosines=file.arrays.get("cosines"),
+            offsets=[offset for place, offset in suggestions.offsets.items() if unseen[place]],
         )
     basis: Basis = "catalogue"
     sample = []

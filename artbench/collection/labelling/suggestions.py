@@ -1,5 +1,6 @@
 """What a model says about each object of a batch, from all of its photographs."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from artbench.collection.calibration import Floats, Scores, probabilities
 from artbench.collection.labelling.examples import Example, Examples
 from artbench.collection.labelling.label_sheet import RANKS, Guess
 from artbench.collection.labelling.model_file import ModelFile
-from artbench.collection.labelling.novelty import Features
+from artbench.collection.labelling.novelty import MAX_COMPARED, Features
 from artbench.images.decoding import decode
 from artbench.tasks.table import Rows
 
@@ -36,6 +37,8 @@ class Suggestions:
     similar: dict[int, list[Example]]
     photographs: Scores
     """Of each that can be read, with its object's place as its group."""
+    offsets: dict[int, Features]
+    """From the catalogue, for one photograph each of a few objects spread evenly over the batch."""
 
     def guesses(self, place: int, classes: Sequence[str]) -> list[Guess]:
         pairs = zip(self.ranked[place].tolist(), self.chances[place].tolist(), strict=True)
@@ -77,6 +80,8 @@ def suggest(
     ranked, top, furthest = np.full(shape, -1), np.zeros(shape), np.zeros(len(objects))
     errors: dict[int, str] = {}
     similar: dict[int, list[Example]] = {}
+    offsets: dict[int, Features] = {}
+    step = math.ceil(len(objects) / MAX_COMPARED)
     photographs = [(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, np.int64))]
     with progress("Labelling", len(objects)) as bar:
         for chunk in chunks(enumerate(objects.values()), OBJECTS_AT_ONCE):
@@ -90,6 +95,9 @@ def suggest(
                 ranked[places] = np.argsort(-chances, kind="stable")[:, :RANKS]
                 top[places] = np.take_along_axis(chances, ranked[places], axis=1)
                 similar.update(zip(places.tolist(), examples.most_similar(features[first]), strict=True))
+                if novelty:
+                    compared = first[places % step == 0]
+                    offsets.update(zip(groups[compared].tolist(), novelty.offsets(features[compared]), strict=True))
             bar.advance(len(chunk))
     predicted, confidence, distance, groups = map(np.concatenate, zip(*photographs, strict=True))
     return Suggestions(
@@ -99,6 +107,7 @@ def suggest(
         errors=errors,
         similar=similar,
         photographs=Scores(predicted=predicted, confidence=confidence, distance=distance, groups=groups),
+        offsets=offsets,
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from artbench.collection.calibration import Scores, distance_limit
 from artbench.collection.labelling.batch_check import differences
-from artbench.collection.labelling.novelty import Novelty
+from artbench.collection.labelling.novelty import Novelty, pair_cosines
 from artbench.collection.labelling.suggestions import combined
 
 MIX = np.array([50, 20, 10, 8, 5, 3, 2, 1, 0.5, 0.5]) / 100
@@ -68,6 +68,19 @@ def test_strangers_stand_out_and_one_in_the_catalogue_leaves_no_trace():
     assert len(novelty.components) == 10
     odd = (features[0] - novelty.mean) * novelty.scale
     assert np.linalg.norm(novelty.components @ odd) < 0.5 * np.linalg.norm(odd)
+
+
+def test_strangers_that_lie_no_further_out_are_found_by_the_side_that_they_lie_on():
+    chance = np.random.default_rng(0)
+    held_out, batch = scores(chance, 135), scores(chance, 8)
+    cosines = pair_cosines(chance.normal(size=(50, 250)))
+
+    def found(offsets, grouped=True):
+        return differences(held_out, batch, LIMIT, grouped=grouped, cosines=cosines, offsets=list(offsets))
+
+    assert found(chance.normal(0.4, 0.9, (8, 250))) == ["its images share traits that the catalogued ones lack"]
+    assert not any(found(chance.normal(size=(size, 250))) for size in [0, 1, 2, 5, 8, 100] * 10)
+    assert not found(np.repeat(chance.normal(size=(2, 250)), 4, axis=0), grouped=False)  # four views of two objects
 
 
 def test_a_catalogue_whose_features_are_all_the_same_gives_distances():

@@ -82,6 +82,7 @@ def test_a_batch_from_another_studio_loses_the_promise_and_a_reviewed_sample_res
     truth = photographs("new", 180, seed=2, grain=40)
     first, rows = predict(model, target_precision=0.9, show=100)
     assert (first.withdrawn, first.needs_review, first.review.threshold) == (True, 180, None)
+    assert "share traits" in first.differences[-1]
     assert "--reviewed" in first.conditions[-1]
     sample = [name for name, row in rows.items() if row["in_sample"] == "true"]
     assert {each["id"] for each in page_objects("labels.html")} == set(sample)
