@@ -27,6 +27,7 @@ UNLIKE = "unlike anything catalogued"
 OTHER = "stands for many terms"
 SAMPLED = "in the random sample"
 WITHDRAWN = "the batch differs from the catalogue"
+AWAITING = "the sample is not yet reviewed"
 OUT_OF_REACH = "the target is out of reach"
 UNSURE = "low confidence"
 
@@ -110,8 +111,10 @@ def make_promise(
     }
     if rule.threshold is not None:
         marks[UNSURE] = suggestions.chances[:, 0] < rule.threshold
+    elif basis == "catalogue" and (found or sample_size):
+        marks[WITHDRAWN if found else AWAITING] = everything
     else:
-        marks[WITHDRAWN if found and basis == "catalogue" else OUT_OF_REACH] = everything
+        marks[OUT_OF_REACH] = everything
     reasons = [next((reason for reason, marked in marks.items() if marked[place]), None) for place in range(len(ids))]
     for place, label in decided.items():
         reasons[place] = OTHER if about.other_class and spelling_key(label) == spelling_key(about.other_class) else None

@@ -118,6 +118,11 @@ def test_images_that_the_model_has_learnt_neither_hide_a_difference_nor_enter_th
     assert {name for name, row in rows.items() if row["in_sample"] == "true"} == unseen.keys()
 
 
+def test_a_sample_that_was_asked_for_is_the_reason_to_wait(model):
+    photographs("new", 3, seed=1)
+    assert predict(model, sample=1)[0].reasons == {"the sample is not yet reviewed": 2, "in the random sample": 1}
+
+
 def test_a_catalogue_that_import_reads_with_an_option_can_be_labelled(model):
     photograph("new/Ж-1.png", COLOURS["red"], np.random.default_rng(0))
     Path("export.csv").write_bytes("Номер,Colour\nЖ-1,\n".encode("cp1251"))
