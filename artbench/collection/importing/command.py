@@ -14,7 +14,6 @@ from artbench.collection.importing.reviews import from_top_folder, placed, with_
 from artbench.collection.importing.rows import (
     REASONS,
     Account,
-    LabelledFile,
     Omission,
     Reason,
     labelled_files,
@@ -34,7 +33,7 @@ from artbench.tasks.given_splits import POOL, has_test_split
 from artbench.tasks.grouping import group_identical, picture_names, too_rare
 from artbench.tasks.loading import examine_images
 from artbench.tasks.samples import Sample
-from artbench.tasks.sources.sheet import OTHER_CLASS, sample
+from artbench.tasks.sources.sheet import OTHER_CLASS, LabelRow, sample
 from artbench.tasks.table import MIN_GROUPS_PER_CLASS, require_enough
 from artbench.tasks.views import suggested_views, views_warning
 
@@ -179,7 +178,7 @@ def _omit_unnamed(
 
 
 def _column_notes(
-    catalogue: Sequence[CatalogueRow], entries: Sequence[LabelledFile], label_column: str, id_column: str | None
+    catalogue: Sequence[CatalogueRow], entries: Sequence[LabelRow], label_column: str, id_column: str | None
 ) -> list[str]:
     notes = []
     if id_column and (ungrouped := sorted(e.row for e in entries if e.is_sample and e.row and not e.group)):
@@ -197,8 +196,8 @@ def _column_notes(
 
 
 def _usable(
-    entries: list[LabelledFile], images: ImageFiles, rare_classes: str, split_column: str, account: Account
-) -> tuple[list[LabelledFile], list[Sample]]:
+    entries: list[LabelRow], images: ImageFiles, rare_classes: str, split_column: str, account: Account
+) -> tuple[list[LabelRow], list[Sample]]:
     """The entries once rare terms are pooled or left out, and the samples that a run will have."""
     # Decoding now shows what is damaged, and leaves the pixels ready for the next command.
     digests, damaged = examine_images(images, [each.id for each in _samples(entries)], [PRETRAINED_SIZE])
@@ -225,11 +224,11 @@ def _usable(
     return entries, usable
 
 
-def _samples(entries: Sequence[LabelledFile]) -> list[Sample]:
+def _samples(entries: Sequence[LabelRow]) -> list[Sample]:
     return [sample(entry.file, entry.label, entry.group, entry.split) for entry in entries if entry.is_sample]
 
 
-def _pooled(entries: list[LabelledFile], sound: Mapping[str, str], notes: list[str]) -> list[LabelledFile]:
+def _pooled(entries: list[LabelRow], sound: Mapping[str, str], notes: list[str]) -> list[LabelRow]:
     samples = _samples(entries)
     rare = too_rare(samples, sound)
     pool = next((each.label for each in samples if spelling_key(each.label) == spelling_key(OTHER_CLASS)), OTHER_CLASS)

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from artbench.base.errors import some_of
 from artbench.collection.importing.photographs import Photograph
 from artbench.collection.importing.provenance import KnownLabels
 from artbench.collection.importing.terms import TermOptions, terms_of
 from artbench.sheets.catalogue import CatalogueRow
-from artbench.sheets.label_sources import LabelSource
 from artbench.sheets.matching import is_url
 from artbench.sheets.spelling import spelling_key, tidy, usual_spellings
+from artbench.tasks.sources.sheet import LabelRow
 
 Reason = Literal[
     "no_file_name",
@@ -59,23 +59,6 @@ class Omission:
         return f"{place} ({self.detail[:200]})" if self.detail else place
 
 
-class LabelledFile(NamedTuple):
-    file: str
-    label: str
-    group: str
-    split: str
-    label_source: LabelSource
-    left_out_term: str
-    row: int | None
-
-    @property
-    def is_sample(self) -> bool:
-        return bool(self.label) and self.label_source != "model"
-
-    def without_term(self, label: str = "") -> "LabelledFile":
-        return self._replace(label=label, left_out_term=self.left_out_term or self.label)
-
-
 class Account:
     """What was left out, and what else the user should know."""
 
@@ -115,7 +98,7 @@ def photographs_of(catalogue: Sequence[CatalogueRow], split_column: str, account
 
 def labelled_files(
     photographs: Sequence[Photograph], options: TermOptions, known: KnownLabels, account: Account
-) -> list[LabelledFile]:
+) -> list[LabelRow]:
     """One for each photograph that has a term, be it a sample, a model's suggestion or a term that is left out."""
     terms, skipped = terms_of([each.cell for each in photographs], options), set(map(spelling_key, options.skip_terms))
     entries, aside, evidence = [], [], []
@@ -126,7 +109,7 @@ def labelled_files(
         term, *more = terms[each.cell]
         term = each.cell if more else term
         source, sheet = known.source_of(each, term)
-        entry = LabelledFile(each.file, term, each.group, each.split, source, "", each.row)
+        entry = LabelRow(each.file, term, each.group, each.split, source, "", each.row)
         if source == "model":
             account.omit("model_label", each.row, each.file, f"as in {sheet}" if sheet else "")
             aside.append(entry._replace(label=tidy(term)))
@@ -153,7 +136,7 @@ def labelled_files(
     return sorted([*kept, *others.values()], key=_content)
 
 
-def _content(entry: LabelledFile) -> tuple[str, ...]:
+def _content(entry: LabelRow) -> tuple[str, ...]:
     """For an order that does not depend on that of the rows."""
     return entry[:-1]
 
@@ -163,8 +146,8 @@ def _note_merged(labels: Mapping[str, str], account: Account) -> None:
         account.notes.append(f"Labels that differ only in how they are typed count as one: {some_of(merged, 3)}.")
 
 
-def _one_for_each_file(entries: Iterable[LabelledFile], account: Account) -> list[LabelledFile]:
-    by_file: defaultdict[str, list[LabelledFile]] = defaultdict(list)
+def _one_for_each_file(entries: Iterable[LabelRow], account: Account) -> list[LabelRow]:
+    by_file: defaultdict[str, list[LabelRow]] = defaultdict(list)
     for entry in entries:
         by_file[entry.file].append(entry)
     kept, omissions = [], account.omissions

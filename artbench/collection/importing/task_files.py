@@ -15,11 +15,12 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.files import require_replaceable, write_atomically
 from artbench.base.memos import memo_file, read_memo, write_memo
 from artbench.base.text import printable
-from artbench.collection.importing.rows import REASONS, LabelledFile, Omission
+from artbench.collection.importing.rows import REASONS, Omission
 from artbench.sheets.decisions import Decision, decisions_csv, read_decisions
 from artbench.sheets.reading import has_columns
 from artbench.sheets.writing import csv_bytes, to_editable_cell
 from artbench.tasks.definition import SheetSource, TaskDefinition, read_definition
+from artbench.tasks.sources.sheet import LabelRow
 
 
 class TaskFiles:
@@ -38,7 +39,7 @@ class TaskFiles:
         return read_decisions(self.decisions) if has_rows else []
 
     def write(
-        self, entries: Sequence[LabelledFile], decisions: Sequence[Decision], inputs: Iterable[Path], overwrite: bool
+        self, entries: Sequence[LabelRow], decisions: Sequence[Decision], inputs: Iterable[Path], overwrite: bool
     ) -> Path | None:
         """`decisions` are all there are, if some are new. Returns where labels that a person may have edited went."""
         contents = {self.labels: _labels_csv(entries), self.task: self._definition()}
@@ -91,9 +92,9 @@ class TaskFiles:
         return False
 
 
-def _labels_csv(entries: Sequence[LabelledFile]) -> bytes:
+def _labels_csv(entries: Sequence[LabelRow]) -> bytes:
     optional = {name: any(getattr(entry, name) for entry in entries) for name in ("split", "left_out_term")}
-    header = [name for name in LabelledFile._fields[:-1] if optional.get(name, True)]
+    header = [name for name in LabelRow._fields[:-1] if optional.get(name, True)]
     return csv_bytes(header, ([getattr(entry, name) for name in header] for entry in entries), to_editable_cell)
 
 

@@ -32,7 +32,14 @@ class LabelRow(NamedTuple):
     label_source: LabelSource
     left_out_term: str
     """What the catalogue says, where `import` pooled that term or left the label empty."""
-    row: int
+    row: int | None
+
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.label) and self.label_source != "model"
+
+    def without_term(self, label: str = "") -> "LabelRow":
+        return self._replace(label=label, left_out_term=self.left_out_term or self.label)
 
 
 @dataclass(frozen=True, kw_only=True)
