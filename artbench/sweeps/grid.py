@@ -133,8 +133,8 @@ def _require_known_settings(grids: list[Grid]) -> None:
             raise unknown_name(kind, min(unknown), known, f"The settings are {', '.join(known)}.")
 
 
-def read_study(name: str) -> SweepFile:
-    return read_toml(ready_made()[name], SweepFile, "sweep file", SEE_DOCS)
+def read_study(path: Path) -> SweepFile:
+    return read_toml(path, SweepFile, "sweep file", SEE_DOCS)
 
 
 def _read(study: str) -> list[dict[str, Any]]:
@@ -142,7 +142,7 @@ def _read(study: str) -> list[dict[str, Any]]:
     path = studies.get(study, Path(study).expanduser())
     if path.suffix.lower() != ".toml" and not path.is_file():
         raise unknown_name("sweep", study, studies, f"Give a .toml file, or one of {', '.join(studies)}.")
-    file = read_toml(path, SweepFile, "sweep file", SEE_DOCS)
+    file = read_study(path)
     return [_from_folder(_overridden(file.given, grid.given), path.parent) for grid in file.grid or [Grid()]]
 
 

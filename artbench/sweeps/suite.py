@@ -16,7 +16,7 @@ from artbench.board.verification import check_results, results_on
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.results.schema import Result
 from artbench.results.store import load_result
-from artbench.sweeps.grid import read_study
+from artbench.sweeps.grid import read_study, ready_made
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class _Entry:
 
 @cache
 def suite_tasks() -> list[str]:
-    return read_study("laptop").tasks
+    return read_study(ready_made()["laptop"]).tasks
 
 
 def suite_scores(results: Iterable[Result]) -> list[SuiteScore]:

@@ -19,7 +19,7 @@ from artbench.sweeps.jobs import Failure, SweepJob, SweepReport
 from artbench.sweeps.live_table import live_table
 from artbench.sweeps.slots import Scheduler, check_devices, open_slots
 from artbench.sweeps.slurm.cluster import Cluster, clear_logs
-from artbench.sweeps.suite import suite_scores
+from artbench.sweeps.suite import suite_scores, suite_tasks
 from artbench.sweeps.tracking import refresh, working_on
 from artbench.sweeps.workers import Worker
 
@@ -87,7 +87,7 @@ def sweep(
                 else:
                     Scheduler(waiting, slots).run()
             clear_logs(out)
-    results = (load_result(job.report.path) for job in jobs if job.report.path)
+    results = (load_result(job.report.path) for job in jobs if job.report.path and job.report.task in suite_tasks())
     return replace(SweepReport.of(jobs), suite=suite_scores(results))
 
 
