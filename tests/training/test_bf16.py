@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from timm.models.vision_transformer import Block
 from torch.nn import functional
 
 import artbench
@@ -19,6 +20,7 @@ from artbench.runner.plan import make_plan
 from artbench.training import devices
 from artbench.training.devices import CPU, choose_device
 from artbench.training.features import Extractor
+from artbench.training.speedups import onednn
 from artbench.training.speedups.attention import unfused_attention
 from artbench.training.speedups.frozen import FrozenKernels
 from collection.labelling.helpers import predicted_rows
@@ -70,6 +72,22 @@ def test_unfused_attention_is_torchs_own(options):
     inputs = torch.randn(3, 2, 4, 9, 16, generator=torch.Generator().manual_seed(0)).bfloat16()
     expected = functional.scaled_dot_product_attention(*inputs, **options)
     torch.testing.assert_close(unfused_attention(*inputs, **options), expected, atol=0.05, rtol=0.02)
+
+
+def test_a_transformer_trains_with_unfused_attention_and_gets_the_gradients_of_fp32(monkeypatch):
+    monkeypatch.setattr(onednn, "mkl_is_slow", lambda: True)
+    torch.manual_seed(0)
+    block, tokens = Block(dim=32, num_heads=2), torch.randn(4, 20, 32)
+
+    def gradient(device):
+        with device.autocast(), onednn.fast_kernels(device), torch.profiler.profile() as profile:
+            loss = block(tokens).float().square().sum()
+        fused = any("flash_attention" in event.name for event in profile.events())
+        return torch.autograd.grad(loss, block.attn.qkv.weight)[0], fused
+
+    (exact, fused_in_fp32), (rounded, fused_in_bf16) = gradient(CPU), gradient(BF16)
+    assert (fused_in_fp32, fused_in_bf16) == (True, False)
+    assert (rounded - exact).norm() < 0.03 * exact.norm()
 
 
 @pytest.mark.parametrize("regime", ["ots", "ft"])

@@ -1,4 +1,4 @@
-"""Quicker kernels for two kinds of layer on x86 CPUs. The network itself stays as its plugin built it."""
+"""Quicker kernels for some kinds of layer on x86 CPUs. The network itself stays as its plugin built it."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from artbench.training.devices import Device, cpu_name
+from artbench.training.speedups.attention import unfused_attention
+
+Replacements = dict[Callable[..., Any], Callable[..., Any]]
 
 # Below this many rows, setting oneDNN up costs more than it saves.
 MIN_ROWS = 64
@@ -33,20 +36,29 @@ def fast_kernels(device: Device) -> AbstractContextManager[Any]:
     """A context for an encoder's forward passes, with or without gradients."""
     if not has_onednn(device):
         return nullcontext()
-    if device.precision != "fp32":
-        return Replacing(functional.conv2d, conv2d_with_quick_gradient)
-    return Replacing(functional.linear, linear_as_convolution) if mkl_is_slow() else nullcontext()
+    if device.precision == "fp32":
+        return Replacing({functional.linear: linear_as_convolution}) if mkl_is_slow() else nullcontext()
+    replacements: Replacements = {functional.conv2d: conv2d_with_quick_gradient}
+    if mkl_is_slow():
+        replacements[functional.scaled_dot_product_attention] = attention_with_quick_gradient
+    return Replacing(replacements)
 
 
 class Replacing(TorchFunctionMode):
-    def __init__(self, usual: Callable[..., Tensor], replacement: Callable[..., Tensor]) -> None:
+    def __init__(self, replacements: Replacements) -> None:
         super().__init__()
-        self._usual, self._replacement = usual, replacement
+        self._replacements = replacements
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        return (self._replacement if func is self._usual else func)(*args, **(kwargs or {}))
+        return self._replacements.get(func, func)(*args, **(kwargs or {}))
+
+
+def attention_with_quick_gradient(*args: Any, **kwargs: Any) -> Tensor:
+    """Without gradients it stays torch's own, which a frozen network's kernels are checked against."""
+    attend = unfused_attention if torch.is_grad_enabled() else functional.scaled_dot_product_attention
+    return attend(*args, **kwargs)
 
 
 def conv2d_with_quick_gradient(*args: Any, **kwargs: Any) -> Tensor:
