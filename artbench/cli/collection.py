@@ -16,13 +16,13 @@ from artbench.cli.parsing import Command
 if TYPE_CHECKING:
     from artbench.collection.audit.command import Audit
     from artbench.collection.importing.command import Imported
-    from artbench.collection.recommend.search import Recommendation
+    from artbench.collection.recommend.answer import Recommendation
 
 app = Typer()
 
 CLASSES_SHOWN = 15
 OTHER_CHOICES = {
-    "several_values": "To use the rows with several values, add --several-values first, or keep.",
+    "several_values": "To use the rows with several values, add --several-values first or --several-values keep.",
     "rare_class": "To keep the rare classes together as one, add --rare-classes pool.",
     "several_files": "Where a name fits several images, add its folder and extension in the sheet.",
 }
@@ -48,9 +48,7 @@ def import_collection(
     split_column: Annotated[
         str | None, Option(help="The column that says train, val or test. By default `split`.")
     ] = None,
-    source_column: Annotated[
-        str | None, Option(help="The column that says catalogue, reviewer or model. By default `label_source`.")
-    ] = None,
+    source_column: options.SourceColumn = None,
     several_values: Annotated[
         str, Option(help="For a cell with several labels: skip the row, take the first, or keep them as one label.")
     ] = "skip",
@@ -122,7 +120,7 @@ def recommend(
 
 
 def show_imported(imported: "Imported") -> None:
-    from artbench.collection.importing.rows import REASONS
+    from artbench.collection.importing.omissions import REASONS
 
     classes = list(imported.classes.items())
     print_line(
@@ -175,7 +173,7 @@ def show_audit(found: "Audit") -> None:
 
 
 def show_recommendation(answer: "Recommendation") -> None:
-    from artbench.collection.recommend.search import NOTABLE_GAIN
+    from artbench.collection.recommend.answer import NOTABLE_GAIN
 
     best, *others = answer.tried
     outlook = f"there is no telling how it will do on more, because {best.no_interval}"
@@ -213,7 +211,7 @@ def show_recommendation(answer: "Recommendation") -> None:
         f"On this machine it labels about {60 * best.images_per_second:,.0f} images a minute, or 10,000 in "
         f"{duration(10_000 / best.images_per_second)}. Opening large photographs takes extra."
     )
-    curve = ", ".join(f"{percent(point.accuracy)} from {point.fraction:.0%} of them" for point in answer.curve)
+    curve = ", ".join(f"{percent(point.accuracy)} from {percent(point.fraction, 0)} of them" for point in answer.curve)
     print_line(f"Would more labels help? {MORE_LABELS[answer.more_labels_help]} Its accuracy was {curve}.")
     print_line()
     print_table(

@@ -58,11 +58,12 @@ def predict(
     images: Images,
     out: Annotated[Path, Option(help="The sheet to write: .xlsx or .csv.")],
     catalogue: Annotated[
-        Path | None, Option(help="A sheet: label its objects that have no label, one row each.")
+        Path | None, Option(help="A sheet: label its objects that have no label or a model's, one row each.")
     ] = None,
     file_column: Annotated[str | None, Option(help="The catalogue's column with the image files.")] = None,
     id_column: Annotated[str | None, Option(help="Its column with the object numbers.")] = None,
     label_column: Annotated[str | None, Option(help="Its column with the labels. By default the one imported.")] = None,
+    source_column: options.SourceColumn = None,
     worksheet: options.Worksheet = None,
     encoding: options.Encoding = None,
     target_precision: Annotated[float, Option(help="The share of unmarked rows that should be right.")] = 0.95,
@@ -109,7 +110,10 @@ def _show_fitted(fitted: "Fitted") -> None:
         print_line(f"Not the regime's own recipe: {changes}.")
     print_line(f"Right on {percent(about.held_out_accuracy)} of {about.held_out_images:,} held-out images.")
     if about.left_out_images:
-        print_line(f"Below, {about.left_out_images:,} images whose terms were left out also count, as mistakes.")
+        print_line(
+            f"The tables also count {about.left_out_images:,} images whose terms were left out. No suggestion is right "
+            "for those, and new batches will hold others like them."
+        )
     print_line()
     _show_terms(next(rule for rule in fitted.review if rule.target_precision == DEFAULT_TARGET))
     print_line()

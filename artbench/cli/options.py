@@ -11,6 +11,9 @@ TASK_HELP = "A built-in name, a .toml file, a folder of class folders, or hf:org
 
 REGIME_HELP = ", ".join(f"{name} ({regime.title.lower()})" for name, regime in REGIMES.items()) + "."
 
+SourceColumn = Annotated[
+    str | None, Option(help="The column that says catalogue, reviewer or model. By default `label_source`.")
+]
 Worksheet = Annotated[str | None, Option(help="The catalogue's worksheet, if several have the columns.")]
 Encoding = Annotated[str | None, Option(help="For a CSV catalogue in neither Unicode nor cp1252, as cp1250.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on stdout.")]

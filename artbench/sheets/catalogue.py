@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,15 +15,19 @@ from artbench.sheets.label_sources import (
     require_known_sources,
     stated_source,
 )
-from artbench.sheets.matching import Match, is_url, match_names
-from artbench.sheets.object_numbers import match_numbers
+from artbench.sheets.matching import Match, match_names, numeric_value, without_extension
+from artbench.sheets.object_numbers import counted_views, match_numbers
 from artbench.sheets.reading import Row, read_rows
-from artbench.sheets.spelling import tidy
+from artbench.sheets.spelling import UNKNOWN, spelling_key, tidy
+from artbench.sheets.web_addresses import is_url
 
-# File names hold commas too, so a comma parts two names only after an extension.
+# File names hold commas too, so a comma parts two names only after an extension, or before a web address.
 BETWEEN_NAMES = re.compile(
-    "|".join(["[;|]", *(f"(?<={re.escape(suffix)})," for suffix in sorted(IMAGE_SUFFIXES))]), re.IGNORECASE
+    "|".join(["[;|]", "(?:, ?| )(?=https?://)", *(f"(?<={re.escape(each)})," for each in sorted(IMAGE_SUFFIXES))]),
+    re.IGNORECASE,
 )
+# Objects that share one of these for a number have nothing else in common.
+NO_NUMBER = re.compile(r"none|null|nan|na|tb[acd]|s[./]?n|z\.?n|no number|not numbered|unnumbered|unassigned|pending")
 
 Named = list[tuple[str, Match]]
 
@@ -75,14 +79,16 @@ def read_catalogue(
     require_known_sources(sheet, rows, source_column)
     cells = [row.cells[naming_column] for row in rows]
     named, are_numbers = _photographs(cells, files, are_numbers=file_column in (None, id_column))
+    numbers = [_object_number(row.cells[id_column]) if id_column else "" for row in rows]
+    objects = [spelling_key(number) or cell for number, cell in zip(numbers, cells, strict=True)]
+    named = _without_disputed(named, objects)
     catalogue = []
-    for row, cell, names in zip(rows, cells, named, strict=True):
-        number = tidy(row.cells[id_column]) if id_column else ""
+    for row, number, cell, names in zip(rows, numbers, cells, named, strict=True):
         label = row.cells[label_column] if label_column else ""
         catalogue.append(
             CatalogueRow(
                 row=row,
-                id=number or (tidy(cell) if are_numbers or names[1:] else ""),
+                id=number or (_object_number(cell) if are_numbers or names[1:] else ""),
                 label=label if tidy(label) else "",
                 label_source=stated_source(row, label_column or "label", source_column),
                 named=names,
@@ -91,27 +97,60 @@ def read_catalogue(
     return catalogue
 
 
+def fitting_files(named: Iterable[Named]) -> set[str]:
+    """Every file that some name fits, alone or among others."""
+    # Equal names share one list, which may be as long as the folder.
+    lists = {id(match.files): match.files for names in named for _, match in names}
+    return {file for files in lists.values() for file in files}
+
+
+def _object_number(cell: str) -> str:
+    key = spelling_key(cell)
+    return "" if UNKNOWN.fullmatch(key) or NO_NUMBER.fullmatch(key) else tidy(cell)
+
+
 def _photographs(cells: Sequence[str], files: Collection[str], are_numbers: bool) -> tuple[list[Named], bool]:
     """Also whether the cells are object numbers, as they are if some fit photographs only when taken as such."""
     by_name = _named_files(cells, files)
     numbers = ["" if has_image_suffix(cell.strip()) or is_url(cell) else cell for cell in cells]
-    unmatched = [place for place, number in enumerate(numbers) if number and not _fitting(by_name[place])]
+    unmatched = [
+        place for place, number in enumerate(numbers) if number and not any(match.files for _, match in by_name[place])
+    ]
     if not are_numbers and not unmatched:
         return by_name, False
-    named_outright = {file for place, number in enumerate(numbers) if not number for file in _fitting(by_name[place])}
+    named_outright = fitting_files(names for names, number in zip(by_name, numbers, strict=True) if not number)
     by_number = match_numbers(numbers, [file for file in files if file not in named_outright])
     if not are_numbers and not any(by_number[place] for place in unmatched):
         return by_name, False
-    taken = {file for found in by_number for file in found}
+    taken, views = {file for found in by_number for file in found}, counted_views(files)
+
+    def if_free(name: str, match: Match) -> Match:
+        if numeric_value(name) is not None and not views.isdisjoint(match.files):
+            return Match([], hint=f"the name of {match.files[0]} seems only to count the photographs in its folder")
+        return match if taken.isdisjoint(match.files) else Match([])
+
     return [
-        _views(tidy(cell), found)
-        or [(name, match if taken.isdisjoint(match.files) else Match([])) for name, match in names]
+        _views(tidy(cell), found) or [(name, if_free(name, match)) for name, match in names]
         for cell, found, names in zip(cells, by_number, by_name, strict=True)
     ], True
 
 
-def _fitting(names: Named) -> list[str]:
-    return [file for _, match in names for file in match.files]
+def _without_disputed(named: Sequence[Named], objects: Sequence[str]) -> list[Named]:
+    """box1/a.jpg and box2/a.jpg both come close to a.jpg. If they are of different objects, neither may have it."""
+    claims: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    for names, owner in zip(named, objects, strict=True):
+        for name, match in names:
+            if match.loose and len(match.files) == 1:
+                claims[match.files[0]].add((without_extension(name.casefold().replace("\\", "/")), owner))
+    disputed = {
+        file: Match([], hint=f"{file} comes close, but may be another row's file")
+        for file, each in claims.items()
+        if len({name for name, _ in each}) > 1 and len({owner for _, owner in each}) > 1
+    }
+    return [
+        [(name, disputed.get(match.files[0], match) if len(match.files) == 1 else match) for name, match in names]
+        for names in named
+    ]
 
 
 def _views(number: str, files: Sequence[str]) -> Named:

@@ -4,19 +4,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.images.finding import IMAGE_SUFFIXES, has_image_suffix
+from artbench.images.finding import IMAGE_SUFFIXES
 from artbench.sheets.spelling import tidy
+from artbench.sheets.web_addresses import paths_in_url
 from artbench.sheets.workbooks import Date, Number
 
 _NUMERAL = re.compile(r"[0-9]+([.,][0-9]+)?")
 # As pandas writes a whole number in a column with gaps, and a spreadsheet with decimals shown. 1.000 may be a thousand.
 _WHOLE_WITH_DECIMALS = re.compile(r"[0-9]+[.,]00?")
-_URL = re.compile(r"(?:(?:https?|ftp|file)://|www\.)[^/]*(?P<path>[^?#]*)\??(?P<query>[^#]*)", re.IGNORECASE)
-_IIIF_REQUEST = re.compile(r"/[^/]+/[^/]+/!?[0-9.]+/(default|native|color|gray)\.\w+$")
 
 
 class Match(NamedTuple):
@@ -40,10 +40,6 @@ def match_names(names: Sequence[str], files: Collection[str]) -> list[Match]:
         else match
         for match in matches
     ]
-
-
-def is_url(name: str) -> bool:
-    return bool(_URL.match(name.strip()))
 
 
 def _parts(name: str) -> list[str]:
@@ -73,18 +69,20 @@ def _stem(file: str) -> str:
 class _FileIndex:
     def __init__(self, files: Collection[str]) -> None:
         self._files = files
-        # By the end of the path: a/b/c.jpg stands under c.jpg, b/c.jpg and a/b/c.jpg.
+        # By the end of the path: a/b/c.jpg stands under c.jpg, b/c.jpg, a/b/c.jpg and, as a whole path, /a/b/c.jpg.
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
         self._by_value: defaultdict[Decimal, list[str]] = defaultdict(list)
         for file in files:
-            parts = _folded(file).split("/")
+            parts = f"/{_folded(file)}".split("/")
             for start in range(len(parts)):
                 ending = "/".join(parts[start:])
                 self._by_name[ending].append(file)
                 self._by_stem[without_extension(ending)].append(file)
             if (value := numeric_value(_stem(file))) is not None:
                 self._by_value[value].append(file)
+        # Every row may say front.jpg, and every folder may hold one.
+        self._find_path = lru_cache(maxsize=None, typed=True)(self._search)
 
     def with_value_of(self, name: str) -> list[str]:
         value = numeric_value(name)
@@ -93,21 +91,14 @@ class _FileIndex:
     def find(self, name: str) -> Match:
         if name in self._files:
             return Match([name])
-        if url := _URL.match(name.strip()):
-            return self._find_url(url["path"], url["query"])
+        if matches := list(map(self._find_path, paths_in_url(name))):
+            return next((match for match in matches if match.files), matches[0])._replace(loose=True)
         match = self._find_path(name)
         if not match.files and "%" in name and (decoded := self._find_path(unquote(name))).files:
             return decoded._replace(loose=True)
         return match
 
-    def _find_url(self, path: str, query: str) -> Match:
-        """A download may have kept the %20 in its name."""
-        in_query = [f"/{value}" for _, value in parse_qsl(query) if has_image_suffix(value)]
-        path = _IIIF_REQUEST.sub("", path)
-        matches = [self._find_path(each) for each in (*in_query, unquote(path), path)]
-        return next((match for match in matches if match.files), matches[0])._replace(loose=True)
-
-    def _find_path(self, name: str) -> Match:
+    def _search(self, name: str) -> Match:
         parts = _parts(name)
         path = "/".join(parts)
         if found := self._by_name.get(_folded(path)) or self._by_stem.get(_folded(path)):
@@ -116,9 +107,9 @@ class _FileIndex:
         is_path = without_extension(path) != path or "\\" in name or name.lstrip().startswith("/")
         for start in range(len(parts) if is_path else 0):
             ending = "/".join(parts[start:])
-            found = self._by_name.get(_folded(ending)) or self._by_stem.get(without_extension(_folded(ending)), [])
             # Folders may be missing on either side, but may not disagree.
-            if found := [file for file in found if start == 0 or file.count("/") == ending.count("/")]:
+            key = f"/{_folded(ending)}" if start else _folded(ending)
+            if found := self._by_name.get(key) or self._by_stem.get(without_extension(key)):
                 return Match(_closest(ending, found), loose=True)
         twins = self.with_value_of(path)
         if path.isdecimal() and (padded := [file for file in twins if _stem(file).isdecimal()]):

@@ -9,6 +9,12 @@ from collections.abc import Iterable
 _INVISIBLE = re.compile("[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 _SPACE_BESIDE_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
+UNKNOWN = re.compile(
+    r"\b(unknown|unidentified|unattributed|undetermined|anon(ym\w*|iem\w*|im[oa])?|anónim[oa]|onbekend|unbekannt|"
+    r"inconnue?|desconocid[oa]|desconhecid[oa]|ignoto|sconosciuto|okänd|ukjent|ukendt|tuntematon|nieznany|"
+    r"not (known|recorded|specified|applicable))\b|^(n/a|n\.?n|\W+|不明|不詳|佚名|неизвест.*)$"
+)
+"""Finds, in a `spelling_key`, the ways in which catalogues say that nobody knows."""
 
 
 def tidy(text: str) -> str:

@@ -125,7 +125,7 @@ def test_a_name_in_another_folder_points_to_its_namesake():
 
 def test_rows_without_a_group_and_labels_held_as_numbers_are_pointed_out():
     ungrouped, numbers = imported(as_xlsx(One=[HEADER, *ROWS, *extra(2.1, 5)])).notes
-    assert "no 'Object', so each counts as an object of its own: 20, 21" in ungrouped
+    assert "no 'Object' counts as an object of its own: row 20, row 21" in ungrouped
     assert "'Maker' as numbers" in numbers
 
 

@@ -33,6 +33,18 @@ def test_any_sign_between_values_is_pointed_out(cell, sign):
     assert imported(rows, "split.toml", separator=sign.strip("'")).left_out == {"several_values": 2}
 
 
+@pytest.mark.parametrize("name", ["Hals (Dutch; 1582-1666)", "Hals [style: late]", "Smith &amp; Sons"])
+def test_signs_within_brackets_part_nothing(name):
+    rows = ROWS + extra(name, 4, "a") + extra(f"{name}; None: late", 1, "b")
+    result = imported(rows, several_values="first", level=1, group_column=None)
+    assert (result.classes[name], result.notes) == (5, [])
+
+
+@pytest.mark.parametrize("sign", ["|", "/"])
+def test_the_sign_between_levels_is_not_taken_for_one_between_values(sign):
+    assert imported(ROWS + extra(f"Dürer{sign}None", 1), level=1, level_separator=sign).classes["Dürer"] == 7
+
+
 def test_signs_within_names_are_not():
     rows = ROWS + extra("Smith & Sons (St. John's)", 5, "a") + extra("Toulouse-Lautrec, H.", 5, "b")
     assert imported(rows).notes[1:] == []

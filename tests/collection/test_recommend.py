@@ -11,11 +11,12 @@ import artbench
 from artbench import ArtbenchError
 from artbench.cli.collection import recommend as recommend_command
 from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME
-from artbench.collection.recommend import command, search
+from artbench.collection.recommend import answer as answers
+from artbench.collection.recommend import command, sampling, search
 from artbench.plugins.registry import find_model
 from artbench.tasks.samples import Sample
 from artbench.training import features
-from collection.catalogue import UNREACHABLE
+from collection.catalogue import UNREACHABLE, table_of
 from support import TINY, cli, write_class_folders
 
 TWIN, BLIND, FLAT = (f"{Path(__file__).with_name('rival_models.py')}:{name}" for name in ("twin", "blind", "flat"))
@@ -26,7 +27,7 @@ AS_FIT = {"regime": DEFAULT_REGIME, "set": {"framing": DEFAULT_FRAMING}}
 def rates(monkeypatch):
     """Stops the clock, and lets a test say how many images a second each model takes."""
     rates = {}
-    for module in (search, command):
+    for module in (search, command, answers):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0.0))
     monkeypatch.setattr(features, "monotonic", lambda: 0.0)
     monkeypatch.setattr(search, "images_per_second", lambda spec, *_: rates.get(spec.name, 1000))
@@ -75,16 +76,35 @@ def test_a_model_that_runs_past_the_deadline_is_stopped(pictures, rates, monkeyp
 
 
 def test_a_collection_too_large_for_the_budget_is_sampled(pictures, rates, monkeypatch):
-    monkeypatch.setattr(search, "MIN_SAMPLE", 10)
+    monkeypatch.setattr(sampling, "MIN_SAMPLE", 10)
     rates["tiny"] = 0.8
     answer = recommend(pictures, TINY, minutes=1)
     assert (answer.sampled, answer.images, answer.images_used) == (True, 60, 30)
 
 
+def test_a_large_sample_leaves_time_for_a_slower_model(pictures, rates, monkeypatch):
+    for name in ("MIN_SAMPLE", "AMPLE_SAMPLE"):
+        monkeypatch.setattr(sampling, name, 10)
+    rates.update(tiny=2.6, twin=1)  # on all 60 images, tiny takes 40% of the minute and twin more than the whole
+    answer = recommend(pictures, TINY, TWIN, minutes=1)
+    assert (len(answer.tried), answer.sampled) == (2, True)
+
+
+def test_a_task_with_pinned_rows_can_be_sampled_and_counts_only_its_tested_images(pictures, rates, monkeypatch):
+    monkeypatch.setattr(sampling, "MIN_SAMPLE", 10)
+    rates["tiny"] = 0.8
+    task = Path("task.toml")
+    task.write_text("split = '80/10/10'\n[source]\nkind = 'folder'\npath = 'pictures'\n")
+    pins = f"[pins]\ntable = '{table_of(task).digest}'\nclasses = {{ red = 20, green = 20, blue = 20 }}\n"
+    task.write_text(task.read_text() + pins)
+    answer = recommend(task, TINY, minutes=1)
+    assert (answer.sampled, answer.images, answer.images_used) == (True, 60, 15)
+
+
 def test_a_sample_keeps_the_balance_the_groups_and_the_small_classes():
     sizes = {"large": 4000, "middling": 1000, "small": 12}
     samples = [Sample(f"{label}{n}", label, f"{label}{n // 2}") for label, size in sizes.items() for n in range(size)]
-    kept = search.sample_of(samples, 0.1)
+    kept = sampling.sample_of(samples, 0.1)
     assert Counter(sample.label for sample in kept) == {"large": 400, "middling": 100, "small": 12}
     assert set(Counter(sample.group for sample in kept).values()) == {2}
 

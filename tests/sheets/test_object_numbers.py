@@ -26,6 +26,9 @@ def test_a_number_gets_its_views_and_no_other_object_even_one_that_is_not_listed
         {"7": ["007_front.jpg"], "70": ["70.jpg"], None: ["thumbs/70.jpg"]},
         {"1": [], "17": ["17/1.jpg"], "18": ["18/1.jpg"]},
         {"1": [], "17": ["1/17.jpg"], None: ["1/18.jpg"]},
+        {"1": ["1/1.jpg"], "2": ["2/1.jpg"], "3": [], "17": ["17/1.jpg", "17/2.jpg", "17/3.jpg"]},
+        {"1": ["0001/01.jpg"], "2": ["0002/01.jpg"], "3": [], None: ["0018/01.jpg", "0018/03.jpg"]},
+        {"1": ["a1/1.jpg", "a2/1_back.jpg"], "2": ["a1/2.jpg"], None: [f"a1/{n}.jpg" for n in range(3, 200)]},
         {"vase": [], "": [], None: ["vase_blue.jpg"]},
     ],
 )
@@ -49,3 +52,7 @@ def test_each_listed_object_gets_exactly_its_own_photographs(seed):
 def test_a_number_that_lost_its_zero_is_refused(numbers):
     with pytest.raises(ArtbenchError, match=r"1994\.1 or 1994\.10"):
         match_numbers(numbers, ["1994.1_front.jpg", "1994.10/a.jpg"])
+
+
+def test_padded_views_in_folders_are_no_sign_of_lost_zeros():
+    assert match_numbers([Number("1"), Number("2")], ["1/01.jpg", "2/01.jpg"]) == [["1/01.jpg"], ["2/01.jpg"]]

@@ -1,7 +1,7 @@
 """`artbench audit`: what is wrong with a task's images and labels, as one HTML page."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +9,11 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.files import PathLike, require_replaceable
 from artbench.base.progress import say
 from artbench.base.text import slug
+from artbench.collection.audit.duplicates import Duplicates, find_duplicates
 from artbench.collection.audit.files import SkippedFile, skipped_files, unlabelled_listing
 from artbench.collection.audit.label_check import LabelCheck, check_labels
 from artbench.collection.pages import embedded_pictures, has_title, picture_side, write_page
 from artbench.images.sets import ImageSet
-from artbench.protocol.folds import held_out_parts
 from artbench.protocol.recipes import PRETRAINED_SIZE
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
@@ -24,7 +24,7 @@ from artbench.tasks.loading import chosen_samples, examine_images, load_task
 from artbench.tasks.lookup import TaskLike
 from artbench.tasks.samples import Sample
 from artbench.tasks.sources.sheet import sheet_record
-from artbench.tasks.table import MIN_GROUPS_PER_CLASS, Table
+from artbench.tasks.table import MIN_GROUPS_PER_CLASS
 
 DEFAULT_MODEL = "resnet18"
 TITLE = "Audit of "
@@ -37,19 +37,6 @@ class DamagedImage:
     id: str
     label: str
     reason: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Duplicates:
-    """Images that show one picture."""
-
-    ids: list[str]
-    labels: list[str]
-    exact: bool
-    """All are the same byte for byte."""
-    labels_differ: bool
-    leaked: list[str]
-    """Those that some fold tests on after learning from another of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +113,7 @@ def audit(
         except ArtbenchError as error:
             why_no_label_check = error.cause
             say(f"Going on without the check of labels. {error.cause}")
-    duplicates = _duplicates(sound, pictures, digests, table)
+    duplicates = find_duplicates(sound, pictures, digests, table)
     given = listing.split == "given"
     rare = _missing_from_a_side(samples, sound) if given else set(too_rare(samples, pictures))
     counts = Counter(sorted(sample.label for sample in samples if not unlabelled))
@@ -175,31 +162,3 @@ def _pictures(findings: Audit, images: ImageSet, readable: Collection[str]) -> d
 def _missing_from_a_side(samples: Sequence[Sample], sound: Sequence[Sample]) -> set[str]:
     trained, tested = ({sample.label for sample in sound if sample.split == side} for side in (TRAIN, TEST))
     return {sample.label for sample in samples} - (trained & tested)
-
-
-def _duplicates(
-    samples: Sequence[Sample], pictures: Mapping[str, str], digests: Mapping[str, str], table: Table | None
-) -> list[Duplicates]:
-    copies: defaultdict[str, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        copies[pictures[sample.id]].append(sample)
-    parts = dict(zip(table.ids, table.parts.tolist(), strict=True)) if table else {}
-    tested_together = [set(held_out_parts(table.split, fold)[0]) for fold in table.folds] if table else []
-
-    def leaked(ids: Sequence[str]) -> list[str]:
-        spread = {parts.get(sample_id) for sample_id in ids}
-        exposed = {part for tested in tested_together if spread - tested for part in tested}
-        return [sample_id for sample_id in ids if parts.get(sample_id) in exposed]
-
-    found = [
-        Duplicates(
-            ids=[sample.id for sample in same],
-            labels=[sample.label for sample in same],
-            exact=len({digests[sample.id] for sample in same}) == 1,
-            labels_differ=len({sample.label for sample in same}) > 1,
-            leaked=leaked([sample.id for sample in same]),
-        )
-        for same in copies.values()
-        if len(same) > 1
-    ]
-    return sorted(found, key=lambda each: (not each.labels_differ, not each.leaked, each.ids))

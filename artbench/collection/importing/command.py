@@ -2,40 +2,27 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from artbench.base.errors import ArtbenchError, some_of
 from artbench.base.files import Locations, PathLike, listed
+from artbench.collection.importing.classes import usable_entries
+from artbench.collection.importing.omissions import REASONS, Account, Omission, Reason
 from artbench.collection.importing.photographs import Photograph
 from artbench.collection.importing.provenance import KnownLabels
 from artbench.collection.importing.reviews import from_top_folder, placed, with_decisions
-from artbench.collection.importing.rows import (
-    REASONS,
-    Account,
-    Omission,
-    Reason,
-    labelled_files,
-    photographs_of,
-)
+from artbench.collection.importing.rows import labelled_files, photographs_of
 from artbench.collection.importing.task_files import TaskFiles
 from artbench.collection.importing.terms import TermOptions, class_notes, term_notes
 from artbench.images.finding import find_images
 from artbench.images.sets import ImageFiles
-from artbench.protocol.recipes import PRETRAINED_SIZE
-from artbench.sheets.catalogue import CatalogueRow, read_catalogue
+from artbench.sheets.catalogue import CatalogueRow, fitting_files, read_catalogue
 from artbench.sheets.decisions import Decision, read_decisions
 from artbench.sheets.label_sources import LabelSource
-from artbench.sheets.spelling import spelling_key
 from artbench.sheets.workbooks import Number
-from artbench.tasks.given_splits import POOL, has_test_split
-from artbench.tasks.grouping import group_identical, picture_names, too_rare
-from artbench.tasks.loading import examine_images
-from artbench.tasks.samples import Sample
-from artbench.tasks.sources.sheet import OTHER_CLASS, LabelRow, sample
-from artbench.tasks.table import MIN_GROUPS_PER_CLASS, require_enough
-from artbench.tasks.views import suggested_views, views_warning
+from artbench.tasks.sources.sheet import LabelRow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +111,7 @@ def import_collection(
     entries = labelled_files(photographs, options, known, account)
     account.notes += _column_notes(catalogue, entries, label_column, id_column)
     account.notes += term_notes([entry.label for entry in entries if entry.is_sample], options)
-    entries, usable = _usable(entries, ImageFiles(folder, files), rare_classes, split_column, account)
+    entries, usable = usable_entries(entries, ImageFiles(folder, files), rare_classes, split_column, account)
     classes = dict(Counter(sorted(each.label for each in usable)).most_common())
     account.notes += class_notes(classes)
     if backup := task_files.write(entries, decisions if reviews else [], [sheet, *reviews, *suggested], overwrite):
@@ -172,8 +159,7 @@ def _decided(
 def _omit_unnamed(
     files: Collection[str], catalogue: Sequence[CatalogueRow], photographs: Sequence[Photograph], account: Account
 ) -> None:
-    named = {file for row in catalogue for _, match in row.named for file in match.files}
-    named |= {each.file for each in photographs}
+    named = fitting_files(row.named for row in catalogue) | {each.file for each in photographs}
     account.omissions += [Omission("not_in_sheet", None, file) for file in files if file not in named]
 
 
@@ -183,7 +169,8 @@ def _column_notes(
     notes = []
     if id_column and (ungrouped := sorted(e.row for e in entries if e.is_sample and e.row and not e.group)):
         notes.append(
-            f"These rows have no {id_column!r}, so each counts as an object of its own: {some_of(ungrouped)}. "
+            f"A row with no {id_column!r} counts as an object of its own: "
+            f"{some_of([f'row {number}' for number in dict.fromkeys(ungrouped)])}. "
             "If some show the same object as another row, fill it in, or the model will seem better than it is."
         )
     for column in filter(None, [label_column, id_column]):
@@ -193,60 +180,3 @@ def _column_notes(
                 "count as one. To part them, format the column as Text and retype them."
             )
     return notes
-
-
-def _usable(
-    entries: list[LabelRow], images: ImageFiles, rare_classes: str, split_column: str, account: Account
-) -> tuple[list[LabelRow], list[Sample]]:
-    """The entries once rare terms are pooled or left out, and the samples that a run will have."""
-    # Decoding now shows what is damaged, and leaves the pixels ready for the next command.
-    digests, damaged = examine_images(images, [each.id for each in _samples(entries)], [PRETRAINED_SIZE])
-    sound = picture_names(images, {file: digest for file, digest in digests.items() if file not in damaged})
-    account.omissions += [
-        Omission("damaged", e.row, e.file, damaged[e.file].reason) for e in entries if e.file in damaged
-    ]
-    if rare_classes == "pool":
-        entries = _pooled(entries, sound, account.notes)
-    rare = too_rare(_samples(entries), sound)
-    given = has_test_split({each.split for each in _samples(entries)})
-    if given:  # a published test split stays whole
-        account.notes.append(f"Runs are scored on the test split in the column {split_column!r}. {POOL}.")
-    else:
-        for e in entries:
-            if e.label in rare and e.file in sound:
-                detail = f"{e.label} has {rare[e.label]} of the {MIN_GROUPS_PER_CLASS} it needs"
-                account.omit("rare_class", e.row, e.file, detail)
-        entries = [e.without_term() if e.is_sample and e.label in rare else e for e in entries]
-    usable = group_identical([each for each in _samples(entries) if each.id in sound], sound)
-    _require_runnable([each for each in usable if each.label not in rare], account)
-    if by := suggested_views(_samples(entries)):
-        account.notes.append(views_warning(by, given))
-    return entries, usable
-
-
-def _samples(entries: Sequence[LabelRow]) -> list[Sample]:
-    return [sample(entry.file, entry.label, entry.group, entry.split) for entry in entries if entry.is_sample]
-
-
-def _pooled(entries: list[LabelRow], sound: Mapping[str, str], notes: list[str]) -> list[LabelRow]:
-    samples = _samples(entries)
-    rare = too_rare(samples, sound)
-    pool = next((each.label for each in samples if spelling_key(each.label) == spelling_key(OTHER_CLASS)), OTHER_CLASS)
-    if rare:
-        notes.append(f"These rare classes were pooled as {pool!r}: {some_of(list(map(repr, rare)))}.")
-    return [entry.without_term(pool) if entry.is_sample and entry.label in rare else entry for entry in entries]
-
-
-def _require_runnable(samples: Sequence[Sample], account: Account) -> None:
-    try:
-        require_enough(samples)
-    except ArtbenchError as error:
-        counts = Counter(omission.reason for omission in account.omissions)
-        examples = {omission.reason: omission for omission in reversed(account.omissions)}
-        lines = [f"{REASONS[reason]}: {n:,}, such as {examples[reason].example}" for reason, n in counts.items()]
-        raise ArtbenchError(
-            f"Too little is left to make a task. {error.cause}",
-            "Check the folder and the columns that you named. A task needs two or more classes, each with at least "
-            f"{MIN_GROUPS_PER_CLASS} different objects.",
-            [*lines, *account.notes],
-        ) from error

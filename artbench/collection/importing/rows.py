@@ -2,72 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from artbench.base.errors import some_of
+from artbench.collection.importing.omissions import Account, Omission, Reason
 from artbench.collection.importing.photographs import Photograph
 from artbench.collection.importing.provenance import KnownLabels
 from artbench.collection.importing.terms import TermOptions, terms_of
 from artbench.sheets.catalogue import CatalogueRow
-from artbench.sheets.matching import is_url
 from artbench.sheets.spelling import spelling_key, tidy, usual_spellings
+from artbench.sheets.web_addresses import is_url
 from artbench.tasks.sources.sheet import LabelRow
-
-Reason = Literal[
-    "no_file_name",
-    "file_not_found",
-    "several_files",
-    "no_label",
-    "model_label",
-    "several_values",
-    "skipped_term",
-    "conflicting_rows",
-    "repeated_row",
-    "rare_class",
-    "damaged",
-    "decision_without_image",
-    "not_in_sheet",
-]
-REASONS: dict[Reason, str] = {
-    "no_file_name": "The row names no file",
-    "file_not_found": "No image has this name",
-    "several_files": "The name fits several images",
-    "no_label": "The row has no label",
-    "model_label": "A model gave the label, and nobody reviewed it",
-    "several_values": "The label cell holds several values",
-    "skipped_term": "The term was named in --skip-term",
-    "conflicting_rows": "Rows disagree about this image",
-    "repeated_row": "The row repeats an earlier one",
-    "rare_class": "The class is too rare for five folds",
-    "damaged": "The image is damaged",
-    "decision_without_image": "A decision fits no single image",
-    "not_in_sheet": "No row names this image",
-}
-
-
-@dataclass(frozen=True)
-class Omission:
-    reason: Reason
-    row: int | None
-    name: str
-    detail: str = ""
-
-    @property
-    def example(self) -> str:
-        place = ", ".join(filter(None, [f"row {self.row}" if self.row else "", self.name and f"'{self.name[:80]}'"]))
-        return f"{place} ({self.detail[:200]})" if self.detail else place
-
-
-class Account:
-    """What was left out, and what else the user should know."""
-
-    def __init__(self) -> None:
-        self.omissions: list[Omission] = []
-        self.notes: list[str] = []
-
-    def omit(self, reason: Reason, row: int | None, name: str, detail: str = "") -> None:
-        self.omissions.append(Omission(reason, row, name, detail))
 
 
 def photographs_of(catalogue: Sequence[CatalogueRow], split_column: str, account: Account) -> list[Photograph]:
@@ -85,9 +29,12 @@ def photographs_of(catalogue: Sequence[CatalogueRow], split_column: str, account
             if is_url(name):
                 urls.append(len(match.files) == 1)
             elif match.loose and len(match.files) == 1:
-                loose.append(f"{name} as {match.files[0]}")
+                loose.append(f"{name} to {match.files[0]}")
     if loose:
-        account.notes.append(f"Matched despite another extension, folder or zeros: {some_of(loose, 3)}.")
+        account.notes.append(
+            "Some names were matched to a file that differs in its extension, its folders or its zeros. Check that "
+            f"these are right: {some_of(loose, 3)}."
+        )
     if urls:
         account.notes.append(
             f"The catalogue gives web addresses. Nothing is downloaded: {sum(urls):,} of {len(urls):,} were matched "

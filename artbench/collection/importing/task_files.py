@@ -15,7 +15,7 @@ from artbench.base.errors import ArtbenchError
 from artbench.base.files import require_replaceable, write_atomically
 from artbench.base.memos import memo_file, read_memo, write_memo
 from artbench.base.text import printable
-from artbench.collection.importing.rows import REASONS, Omission
+from artbench.collection.importing.omissions import REASONS, Omission
 from artbench.sheets.decisions import Decision, decisions_csv, read_decisions
 from artbench.sheets.reading import has_columns
 from artbench.sheets.writing import csv_bytes, to_editable_cell

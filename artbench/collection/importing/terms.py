@@ -7,18 +7,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.collection.importing.cells import cut_at_level, level_sign, split_cells
-from artbench.sheets.spelling import spelling_key, tidy
+from artbench.base.text import percent
+from artbench.collection.importing.cells import ENCLOSED, cut_at_level, level_sign, split_cells
+from artbench.sheets.spelling import UNKNOWN, spelling_key, tidy
 from artbench.tasks.sources.sheet import OTHER_CLASS
 from artbench.tasks.table import MIN_GROUPS_PER_CLASS
 
 SIGN_BETWEEN_WORDS = re.compile(r"(?<=\S) ?([^\w\s]{1,3}|_{1,3}| (?:and|en|et|und|y|e) ) ?(?=\w)")
 SIGNS_WITHIN_NAMES = frozenset(",.-'\"()[]/&?:>_\u2019\u2013")
-UNKNOWN = re.compile(
-    r"\b(unknown|unidentified|unattributed|undetermined|anon(ym\w*|iem\w*|im[oa])?|anónim[oa]|onbekend|unbekannt|"
-    r"inconnue?|desconocid[oa]|desconhecid[oa]|ignoto|sconosciuto|okänd|ukjent|ukendt|tuntematon|nieznany|"
-    r"not (known|recorded|specified|applicable))\b|^(n/a|n\.?n|\W+|不明|不詳|佚名|неизвест.*)$"
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +36,10 @@ class TermOptions:
 
 def terms_of(cells: Collection[str], options: TermOptions) -> dict[str, list[str]]:
     """For each cell: no term, one, or several that the options do not choose among."""
-    values = split_cells(cells, options.separator)
+    sign = (options.level_separator or level_sign(cells)) if options.level else None
+    values = split_cells(cells, options.separator, sign)
     if options.level:
-        if not (sign := options.level_separator or level_sign(cells)):
+        if not sign:
             raise ArtbenchError(
                 "--level was given, but no label has a usual sign between levels, such as : or >.",
                 "Give the sign as --level-separator, or leave out --level.",
@@ -88,7 +85,7 @@ def _list_notes(counts: Counter[str], options: TermOptions) -> list[str]:
     alone = set(map(spelling_key, counts))
     lists: defaultdict[str, list[str]] = defaultdict(list)
     for label, _ in counts.most_common():
-        for sign in dict.fromkeys(SIGN_BETWEEN_WORDS.findall(label)):
+        for sign in dict.fromkeys(SIGN_BETWEEN_WORDS.findall(ENCLOSED.sub("", label))):
             parts = [spelling_key(part) for part in label.split(sign)]
             is_unusual = not sign.strip().isalpha() and not SIGNS_WITHIN_NAMES.issuperset(sign)
             if is_unusual or alone.issuperset(parts):
@@ -104,7 +101,7 @@ def class_notes(classes: Mapping[str, int]) -> list[str]:
     total = sum(classes.values())
     notes = []
     for label, count in classes.items():
-        share = f"The class {label!r} has {count:,} images, {count / total:.0%} of all"
+        share = f"The class {label!r} has {count:,} images, {percent(count / total, 0)} of all"
         if UNKNOWN.search(spelling_key(label)):
             notes.append(
                 f"{share}, and seems to say only that nobody knows. A model will learn to suggest it, which flatters "

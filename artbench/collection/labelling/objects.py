@@ -3,11 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, some_of
-from artbench.base.parallel import in_parallel
 from artbench.base.progress import say
-from artbench.collection.labelling.model_file import fingerprint
 from artbench.sheets.catalogue import read_catalogue
 from artbench.sheets.decisions import read_decisions
 from artbench.sheets.spelling import spelling_key
@@ -23,10 +20,11 @@ def unlabelled_objects(
     file_column: str | None,
     id_column: str | None,
     label_column: str | None,
+    source_column: str | None,
     worksheet: str | None,
     encoding: str | None,
 ) -> tuple[Objects, list[str]]:
-    """Those that no row gives a label, in the catalogue's order. The second list has those with no photograph."""
+    """Those that no person has labelled, in the catalogue's order. The second list has those with no photograph."""
     if not label_column:
         raise ArtbenchError(
             "The model file does not say which of the catalogue's columns holds the labels.",
@@ -38,6 +36,7 @@ def unlabelled_objects(
         file_column=file_column,
         id_column=id_column,
         label_column=label_column,
+        source_column=source_column,
         worksheet=worksheet,
         encoding=encoding,
     )
@@ -48,7 +47,7 @@ def unlabelled_objects(
         name = row.id or next(iter(row.files), row.named[0][0]) or f"row {row.row.number}"
         name = names.setdefault(spelling_key(row.id) or name, name)
         photographs.setdefault(name, {}).update(dict.fromkeys(row.files))
-        if row.label:
+        if row.label and row.label_source != "model":
             labelled.add(name)
     wanted = {name: list(found) for name, found in photographs.items() if name not in labelled}
     if not wanted:
@@ -63,19 +62,6 @@ def unlabelled_objects(
             "Check the folder of images, and --file-column or --id-column.",
         )
     return {name: found for name, found in wanted.items() if found}, missing
-
-
-def learnt_places(objects: Objects, files: Mapping[str, Path], learnt: Collection[int]) -> list[int]:
-    """Of the objects with a photograph that the model learnt from, as it has after `import --reviewed` and `fit`."""
-
-    def is_learnt(name: str) -> bool:
-        try:
-            return fingerprint(content_digest(files[name])) in learnt
-        except OSError:  # which its row reports
-            return False
-
-    found = in_parallel(lambda names: any(map(is_learnt, names)), objects.values()) if learnt else ()
-    return [place for place, is_found in enumerate(found) if is_found]
 
 
 def decided_labels(sheets: Sequence[Path], objects: Objects) -> dict[int, str]:

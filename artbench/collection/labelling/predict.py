@@ -20,7 +20,7 @@ from artbench.collection.labelling.label_sheet import (
 )
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
-from artbench.collection.labelling.objects import Objects, decided_labels, learnt_places, unlabelled_objects
+from artbench.collection.labelling.objects import Objects, decided_labels, unlabelled_objects
 from artbench.collection.labelling.promise import SAMPLED, UNREADABLE, Basis, Promise, make_promise
 from artbench.collection.labelling.review_page import DEFAULT_SHOWN, ReviewRow, earlier_pages, write_review_page
 from artbench.collection.labelling.suggestions import Reading, Suggestions, read_images, suggest
@@ -66,6 +66,7 @@ def predict(
     file_column: str | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
+    source_column: str | None = None,
     worksheet: str | None = None,
     encoding: str | None = None,
     target_precision: float = DEFAULT_TARGET,
@@ -78,10 +79,10 @@ def predict(
 ) -> Predicted:
     """Write a sheet of suggestions, and beside it a page on which to review up to `show` of them.
 
-    It has a row for each image or, with a `catalogue`, for each of its objects that has no label.
+    It has a row for each image or, with a `catalogue`, for each of its objects that has no label, or only a model's.
     """
     _check_options(show, sample, target_precision)
-    if not catalogue and (file_column or id_column or label_column or worksheet or encoding):
+    if not catalogue and (file_column or id_column or label_column or source_column or worksheet or encoding):
         raise ArtbenchError(
             "A column, worksheet or encoding is named, but no catalogue.", "Give the sheet with --catalogue."
         )
@@ -94,6 +95,7 @@ def predict(
             file_column=file_column,
             id_column=id_column,
             label_column=label_column or about.label_column,
+            source_column=source_column,
             worksheet=worksheet,
             encoding=encoding,
         )
@@ -117,7 +119,6 @@ def predict(
         target_precision,
         by_object=bool(catalogue),
         decided=decided,
-        learnt=learnt_places(objects, files, fitted.learnt),
         sample_size=sample,
     )
     batch = _Batch(objects, files, list(about.classes), suggestions, promise, decided)

@@ -13,7 +13,7 @@ from artbench.runner.plan import make_plan
 from artbench.tasks.lookup import TaskLike
 
 if TYPE_CHECKING:
-    from artbench.collection.recommend.search import Recommendation
+    from artbench.collection.recommend.answer import Recommendation
 
 # A quick model first, so that there is an answer early; then small ones of several kinds; then the large ones.
 FIRST_CHOICES = ("resnet18", "dinov2_s", "convnext_t", "swin_t", "resnet50", "mobilenetv3_l", "clip_b_16", "dinov2_b")
@@ -41,7 +41,7 @@ def recommend(
     from artbench.collection.recommend.search import ModelSearch
     from artbench.training.devices import choose_device
 
-    search = ModelSearch(plans[0].task, choose_device(device), 60 * minutes, started)
+    search = ModelSearch(plans[0].task, choose_device(device), len(plans), 60 * minutes, started)
     for plan in plans:
         search.try_model(plan)
     return search.recommendation()

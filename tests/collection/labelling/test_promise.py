@@ -138,6 +138,15 @@ def test_a_catalogue_that_import_reads_with_an_option_can_be_labelled(model):
         assert predict(model, id_column="Номер", **options)[1]["Ж-1"]["label"] == "red"
 
 
+@pytest.mark.parametrize("column", ["label_source", "By"])
+def test_an_object_with_a_models_label_gets_a_new_suggestion(model, column):
+    first, second, third = photographs("new", 3, seed=1)
+    rows = [(first, "blue", "model"), (second, "blue", "reviewer"), (third, "blue", "")]
+    export = write_sheet("export.csv", ["File", "Colour", column], rows)
+    _, rows = predict(model, catalogue=export, file_column="File", source_column="By" if column == "By" else None)
+    assert {name: row["label"] for name, row in rows.items()} == {first: "red"}
+
+
 def test_left_out_terms_are_mistakes_and_other_is_never_finished(tmp_path):
     labels = photographs("photos", 90, seed=0)
     rare = photographs("photos", 30, seed=1)
