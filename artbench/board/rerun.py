@@ -20,6 +20,7 @@ from artbench.results.official import declared_weights
 from artbench.results.schema import Result
 from artbench.results.store import SavedResult
 from artbench.tasks.definition import builtin_tasks
+from artbench.tasks.lookup import require_data
 
 DEFAULT_MINUTES = 60.0
 MAX_MINUTES = 10_000
@@ -62,8 +63,7 @@ def rerun_all(results: Sequence[SavedResult], data: PathLike | None, minutes: fl
     """By each result's folder. The results must have passed verification."""
     if not 0 < minutes <= MAX_MINUTES:
         raise ArtbenchError(f"--minutes cannot be {minutes:g}.", f"Give a number above 0, and at most {MAX_MINUTES:,}.")
-    if data and not os.fspath(data).startswith("hf:") and not Path(data).expanduser().exists():
-        raise ArtbenchError(f"There is nothing at {data}.", "Check the path given as --data, or leave it out.")
+    require_data(data)
     reruns = {result.path: not_rerun(reason) for result in results if (reason := obstacle(result))}
     # Small models first, so that a large one does not use up their time.
     by_size = sorted(results, key=lambda result: (result.model_details.parameters, result.model))

@@ -1,21 +1,20 @@
 """The mean accuracy over the laptop suite's tasks, and where it would stand on the board."""
 
-import statistics
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from artbench.base.errors import ArtbenchError
 from artbench.base.progress import say
-from artbench.board.configurations import components_of
 from artbench.board.rules import SIGNERS_FILE, Board, find_board_folder
-from artbench.board.verification import check_results, results_on
+from artbench.board.site.grids import Cell, Column, mean_column
+from artbench.board.site.rows import entries_of
+from artbench.board.verification import Checked, check_results, results_on
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.results.schema import Result
-from artbench.results.store import load_result
+from artbench.results.store import SavedResult, load_result
 from artbench.sweeps.grid import read_study, ready_made
 
 
@@ -39,38 +38,34 @@ class SuiteScore:
     """The board's other official entries in this regime, the best first."""
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """Not told apart by name: a built-in model has two, and anyone's plugin may be `./net.py`."""
-
-    components: Hashable
-    regime: str
-    model: str = field(compare=False)
-    optimizer: str | None = field(compare=False)
-
-
 @cache
 def suite_tasks() -> list[str]:
     return read_study(ready_made()["laptop"]).tasks
 
 
-def suite_scores(results: Iterable[Result]) -> list[SuiteScore]:
+def suite_scores(results: Iterable[SavedResult]) -> list[SuiteScore]:
     """One for each entry that has an official result on every task of the suite."""
-    if not (ours := _means(result for result in results if result.official)):
+    folders = [result.path for result in results if result.official and _counts(result)]
+    if not (ours := _means([each for each in check_results(folders, None) if not each.problems])):
         return []
-    board = _means(_board_results({entry.regime for entry in ours}))
-    return [_placed(entry, accuracy, board) for entry, accuracy in ours.items()]
+    board = _means(_board_results({mean.rows[0].result.regime for mean in ours}))
+    return [_placed(mean, board) for mean in ours]
 
 
-def _placed(entry: _Entry, accuracy: float, board: dict[_Entry, float]) -> SuiteScore:
+def _placed(mean: Cell, board: Sequence[Cell]) -> SuiteScore:
+    row = mean.rows[0]
     rivals = [
-        Rival(model=other.model, optimizer=other.optimizer, accuracy=mean)
-        for other, mean in board.items()
-        if other.regime == entry.regime and other != entry
+        Rival(model=other.rows[0].model, optimizer=other.rows[0].optimizer, accuracy=other.accuracy)
+        for other in board
+        if other.rows[0].result.regime == row.result.regime and other.rows[0].setup != row.setup
     ]
-    place = 1 + sum(rival.accuracy > accuracy for rival in rivals) if rivals else None
     return SuiteScore(
-        model=entry.model, regime=entry.regime, optimizer=entry.optimizer, accuracy=accuracy, place=place, rivals=rivals
+        model=row.model,
+        regime=row.result.regime,
+        optimizer=row.optimizer,
+        accuracy=mean.accuracy,
+        place=1 + sum(round(rival.accuracy - mean.accuracy, 9) > 0 for rival in rivals) if rivals else None,
+        rivals=rivals,
     )
 
 
@@ -79,18 +74,17 @@ def _counts(result: Result) -> bool:
     return is_usual and result.task in suite_tasks()
 
 
-def _means(results: Iterable[Result]) -> dict[_Entry, float]:
-    """The best first."""
-    scores: defaultdict[_Entry, dict[str, float]] = defaultdict(dict)
-    for result in filter(_counts, results):
-        entry = _Entry(components_of(result), result.regime, result.model, result.optimizer)
-        scores[entry][result.task] = result.metrics.accuracy.mean
-    whole = {entry: by_task for entry, by_task in scores.items() if len(by_task) == len(suite_tasks())}
-    means = {entry: statistics.fmean(by_task.values()) for entry, by_task in whole.items()}
-    return dict(sorted(means.items(), key=lambda item: -item[1]))
+def _means(passed: Iterable[Checked]) -> list[Cell]:
+    """The best first. Runs are chosen, joined and averaged as on the site's home page."""
+    rows = entries_of(passed)
+    columns = [
+        Column(task, {(row.result.regime, row.setup): Cell([row]) for row in rows if row.result.task == task})
+        for task in suite_tasks()
+    ]
+    return sorted(mean_column("Mean", columns).cells.values(), key=lambda mean: -mean.accuracy)
 
 
-def _board_results(regimes: Collection[str]) -> list[Result]:
+def _board_results(regimes: Collection[str]) -> list[Checked]:
     """The ranked ones. Only a checkout has the board, and a fault in it must not cost a sweep its report."""
     if (home := find_board_folder()) is None:
         return []
@@ -100,7 +94,7 @@ def _board_results(regimes: Collection[str]) -> list[Result]:
         say(f"The board is left out. {failure}")
         return []
     checked = check_results([folder for folder in results_on(home) if _is_rival(folder, regimes)], board)
-    return [each.result for each in checked if each.result and each.standing == "official"]
+    return [each for each in checked if each.standing == "official"]
 
 
 def _is_rival(folder: Path, regimes: Collection[str]) -> bool:

@@ -29,10 +29,14 @@ TaskLike: TypeAlias = "PathLike | datasets.Dataset | datasets.DatasetDict"
 HUB_PREFIX = "hf:"
 
 
-def open_task(task: TaskLike, data: PathLike | None = None) -> Task:
-    data = None if data is None else os.fspath(data)
-    if data is not None and not data.startswith(HUB_PREFIX) and not Path(data).expanduser().exists():
+def require_data(data: PathLike | None) -> None:
+    if data is not None and not os.fspath(data).startswith(HUB_PREFIX) and not Path(data).expanduser().exists():
         raise ArtbenchError(f"There is nothing at --data {data}.", "Check the path.")
+
+
+def open_task(task: TaskLike, data: PathLike | None = None) -> Task:
+    require_data(data)
+    data = None if data is None else os.fspath(data)
     if not isinstance(task, str | os.PathLike):
         if data is not None:
             raise ArtbenchError("A datasets.Dataset holds its own images.", "Leave out `data`.")

@@ -23,8 +23,8 @@ PALETTE = [
 COLOURS = len(PALETTE)
 # Nothing can check a result's losses and timings, so figures hold them to what an axis can show.
 LARGEST_VALUE = 1e9
-# In pixels: the smallest plot that names its points, and the room that a name takes.
-NAMED_PLOT = 440, 300
+# In pixels: the least height of a plot that names its points, and the room that a name takes.
+PLOT_HEIGHT = 300
 LETTER_WIDTH, LINE_HEIGHT, MARKER_REACH = 6.4, 13, 6
 
 
@@ -129,15 +129,14 @@ class Plot:
     def is_scatter(self) -> bool:
         return any(series.names for series in self.series)
 
-    def point_names(self) -> list[PointName]:
+    def point_names(self, width: float) -> list[PointName]:
         """Each name goes beside its point where it covers nothing. One that finds no such place is left out."""
-        width, height = NAMED_PLOT
         points = [
             (name, series, *place)
             for series in self.series
             for name, place in zip(series.names, self.line(series), strict=False)
         ]
-        taken = [_Box(x * width / 100, y * height / 100, MARKER_REACH, MARKER_REACH) for *_, x, y in points]
+        taken = [_Box(x * width / 100, y * PLOT_HEIGHT / 100, MARKER_REACH, MARKER_REACH) for *_, x, y in points]
         names = []
         for (name, series, x, y), marker in zip(points, taken.copy(), strict=True):
             reach = len(name) * LETTER_WIDTH / 2
@@ -193,10 +192,17 @@ class Figure:
     content: Plot | DotChart | ClassTable
 
 
+def style_of(row: Row) -> Style:
+    return Style(row.colour % COLOURS, row.family == "Transformer")
+
+
 def styles_of(rows: Sequence[Row]) -> dict[Hashable, Style]:
-    """For the first setups. Colours go by name, so the same models look the same under every regime."""
+    """For the first setups. Each has its model's colour, unless another in the chart has that: then a spare one."""
     first = [runs[0] for runs in grouped(rows, lambda row: row.setup).values()][:COLOURS]
+    by_colour = grouped(sorted(first, key=lambda row: row.label), lambda row: style_of(row).colour)
+    spare = (colour for colour in range(COLOURS) if colour not in by_colour)
     return {
-        row.setup: Style(number, row.family == "Transformer")
-        for number, row in enumerate(sorted(first, key=lambda row: row.label))
+        row.setup: style_of(row)._replace(colour=next(spare) if place else colour)
+        for colour, alike in by_colour.items()
+        for place, row in enumerate(alike)
     }

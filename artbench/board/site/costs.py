@@ -13,15 +13,18 @@ from artbench.board.site.charts import (
     extent,
     log_axis,
     share_axis,
+    style_of,
     styles_of,
 )
 from artbench.board.site.grids import Grid
-from artbench.board.site.rows import ResultRow, Row
+from artbench.board.site.rows import ResultRow, Row, hardware_text, name_parts
 from artbench.board.site.tables import Item, TaskBoard, grouped
 from artbench.results.schema import Result
 
 MAX_POINTS = 60
 MAX_HARDWARE_CHARTS = 3
+# The transfer paper's, and the strongest: without that, fine-tuning would look far ahead of anything frozen.
+FROZEN_RIVALS = ("ots", "multilayer")
 
 
 def grid_figures(grid: Grid) -> list[Figure]:
@@ -31,32 +34,37 @@ def grid_figures(grid: Grid) -> list[Figure]:
 
 
 def regime_figures(board: TaskBoard) -> list[Figure]:
-    """The transfer paper's trade-off between off-the-shelf and trained networks, on one scale."""
+    """The transfer paper's trade-off between frozen and trained networks, on one scale."""
     titles = {
         row: track.title
         for track in board.leading
-        if (track.regime == "ots" or not track.rows[0].result.recipe.frozen) and not (track.tuned or track.copy)
+        if (track.regime in FROZEN_RIVALS or not track.rows[0].result.recipe.frozen) and not (track.tuned or track.copy)
         for row in track.rows
         if row.fraction == 1 and track.protocol == board.tracks[0].protocol and _is_timed(row)
     }
     figures = []
     for hardware, members in _by_hardware(titles, lambda row: _machine(row.result)):
-        if len({row.result.regime for row in members}) < 2:
+        epochs = [fold.epochs for row in members if not row.result.recipe.frozen for fold in row.result.folds]
+        colours = {title: number for number, title in enumerate(grouped(members, titles.__getitem__))}
+        if not epochs or len(colours) < 2:
             continue
         kinds = grouped(members[:MAX_POINTS], lambda row: (titles[row], row.family))
         series = [
             Series(
                 label=f"{regime}, {family}",
-                style=Style(number, family == "Transformer"),
+                style=Style(colours[regime], family == "Transformer"),
                 names=[_short_name(row) for row in points],
                 x=[_seconds_per_pass(row.result) for row in points],
                 y=[row.accuracy for row in points],
                 error=[0] * len(points),
             )
-            for number, ((regime, family), points) in enumerate(kinds.items())
+            for (regime, family), points in kinds.items()
         ]
         x = log_axis("Seconds for one pass over the training images (log scale)", [n for s in series for n in s.x])
-        caption = f"Timed on {hardware}. A frozen network makes that pass once, and a trained one in every epoch."
+        caption = (
+            f"Timed on {hardware}. A frozen network makes one pass over the images. A trained one makes a pass in "
+            f"every epoch, and a fold here took {statistics.fmean(epochs):,.0f} epochs on average."
+        )
         caption += _precision_note(members)
         plot = Plot(x, share_axis("Accuracy", extent(series)), series, markers=True)
         figures.append(Figure("Accuracy against training time", caption, plot))
@@ -64,7 +72,7 @@ def regime_figures(board: TaskBoard) -> list[Figure]:
 
 
 def _machine(result: Result) -> str:
-    return (result.timings.images_per_second_hardware or "") if result.recipe.frozen else result.hardware
+    return hardware_text((result.timings.images_per_second_hardware or "") if result.recipe.frozen else result.hardware)
 
 
 def _precision_note(rows: Iterable[ResultRow]) -> str:
@@ -92,9 +100,10 @@ def _by_hardware(items: Iterable[Item], hardware: Callable[[Item], str]) -> list
 
 
 def _short_name(row: Row) -> str:
-    """Without the library, the owner and the weights' tag, which the legend gives."""
-    name = re.sub(r"^(timm|hf):(.*/)?([^.@]+).*", r"\3", row.model)
-    return (name if len(name) <= 22 else f"{name[:20]}…") + row.label.removeprefix(row.model)
+    """Without the library, the owner and the weights' tag."""
+    _, name, _, _ = name_parts(row.model)
+    short = name if len(name) <= 22 else re.sub(r"[-_][^-_]*$", "", name[:21]) + "…"
+    return short + row.label.removeprefix(row.model)
 
 
 def cost_figures(models: Sequence[Sequence[ResultRow]], score: str) -> Iterator[Figure]:
@@ -113,18 +122,20 @@ def cost_figures(models: Sequence[Sequence[ResultRow]], score: str) -> Iterator[
         series = [
             Series(
                 label=rows[0].label,
-                style=styles.get(rows[0].setup, Style(number, rows[0].family == "Transformer")),
+                style=styles.get(rows[0].setup, style_of(rows[0])),
                 names=[_short_name(rows[0])],
                 x=[statistics.median(_cost(row.result) for row in rows)],
                 y=[statistics.fmean(row.accuracy for row in rows)],
                 error=[0],
             )
-            for number, rows in enumerate(members[:MAX_POINTS])
+            for rows in members[:MAX_POINTS]
         ]
         x, y = log_axis(title, [each.x[0] for each in series]), share_axis(score, extent(series))
         caption = (
             f"Rows timed on {hardware}, as their signers recorded. Cheaper is to the {'right' if frozen else 'left'}."
         )
+        if any(each.style.transformer for each in series):
+            caption += " Squares are transformers."
         caption += _precision_note(row for rows in members for row in rows)
         cut = f" Only the first {MAX_POINTS} rows are drawn." if members[MAX_POINTS:] else ""
         yield Figure("Accuracy against cost", caption + cut, Plot(x, y, series, markers=True))

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -34,18 +34,19 @@ MAX_CURVE_POINTS = 100
 MAX_DOTS_PER_GROUP = 14
 
 CURVE_CAPTION = "Mean over folds; bands are ± 1 standard error. A fold that stopped early keeps its last value."
+CUT_NOTE = f" Only the first {COLOURS} rows are drawn."
 
 
 def track_figures(board: TaskBoard, track: Track[ResultRow]) -> list[Figure]:
     everything, rows = track.rows, track.tables[0].rows
-    shown, styles = rows[:COLOURS], styles_of(everything)
-    cut = f" Only the first {COLOURS} rows are drawn." if any(row.setup not in styles for row in everything) else ""
+    shown, styles = rows[:COLOURS], styles_of(rows)
+    cut = CUT_NOTE if rows[COLOURS:] else ""
     curves = [(row.label, styles[row.setup], [run.result for run in row.runs]) for row in shown]
     intervals = "Lines are 95% intervals."
     recall = [(row.label, mean_recall(row)) for row in shown]
     classes = {label: board.class_name(label) for label in sorted(rows[0].result.data.classes, key=board.class_name)}
     return [
-        *_size_figure(everything, styles, cut),
+        *_size_figure(everything),
         *cost_figures([[row] for row in rows], "Accuracy"),
         *_curve_figure("Validation loss", [_curve(*each, "validation_loss") for each in curves], cut),
         *_curve_figure("Validation accuracy", [_curve(*each, "validation_accuracy") for each in curves], cut),
@@ -60,7 +61,7 @@ def reported_figures(board: TaskBoard, track: Track[ReportedRow]) -> list[Figure
     spread = "Lines are ± 1 SD." if rows[0].standard_error else "The paper gives no spread."
     recall = list(published_recall(board.name).items())
     return [
-        *_size_figure(track.rows, styles_of(rows), " The paper shrinks the test set too."),
+        *_size_figure(track.rows, " The paper shrinks the test set too."),
         *_optimizer_figure(rows, spread),
         *_family_figure(rows, spread),
         *_class_figure({name: name for _, by_class in recall for name in by_class}, recall, ""),
@@ -104,9 +105,12 @@ def _curve_figure(title: str, curves: Sequence[Series | None], note: str = "") -
         yield Figure(title, CURVE_CAPTION + note, plot)
 
 
-def _size_figure(rows: Sequence[Row], styles: Mapping[Hashable, Style], note: str) -> Iterator[Figure]:
+def _size_figure(rows: Sequence[Row], note: str = "") -> Iterator[Figure]:
     sizes = Counter(row.setup for row in rows)
-    drawn = [row for row in rows if row.setup in styles and sizes[row.setup] > 1]
+    studied = [row for row in rows if sizes[row.setup] > 1]
+    styles = styles_of(studied)
+    drawn = [row for row in studied if row.setup in styles]
+    note += CUT_NOTE if drawn != studied else ""
     fractions = sorted({row.fraction for row in drawn})
     if len(fractions) < 2:
         return

@@ -164,12 +164,13 @@ def across_regimes(tables: Iterable[Placed]) -> Grid | None:
     return Grid(name="regimes", title=f"Each regime, {on}", columns=columns)
 
 
-def fullest(grids: Sequence[Grid]) -> Grid:
-    """The one to open first: that with most models and tasks in the latest protocol, and then the best score."""
+def fullest(grids: Sequence[Grid], preferred: str | None = None) -> Grid:
+    """The one to open first: that with most models and tasks in the latest protocol, then `preferred` or the best."""
 
-    def merit(grid: Grid) -> tuple[int, int, float]:
+    def merit(grid: Grid) -> tuple[int, int, bool, float]:
         rows = [row for column in grid.columns for cell in column.cells.values() for row in cell.rows]
         best = max(cell.accuracy for cell in grid.columns[0].cells.values()) if grid.columns[0].cells else 0
-        return rows[0].result.protocol_version, len({(row.model, row.result.task) for row in rows}), best
+        size = len({(row.model, row.result.task) for row in rows})
+        return rows[0].result.protocol_version, size, grid.name == preferred, best
 
     return max(grids, key=merit)

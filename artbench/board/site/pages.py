@@ -4,17 +4,25 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from artbench.base.text import byte_size, percent, points, printable
 from artbench.board.site import costs, figures, grids, verdicts
-from artbench.board.site.charts import PALETTE
+from artbench.board.site.charts import PALETTE, style_of
 from artbench.board.site.confusion import confusion_of
 from artbench.board.site.downloads import downloads
 from artbench.board.site.pictures import Pictures
-from artbench.board.site.rows import SIZE_BANDS, reasons_for_no_interval, share_text, size_text
-from artbench.board.site.tables import STANDINGS, TaskBoard
+from artbench.board.site.rows import (
+    SIZE_BANDS,
+    hardware_text,
+    name_parts,
+    reasons_for_no_interval,
+    share_text,
+    size_text,
+)
+from artbench.board.site.tables import STANDINGS, TaskBoard, regime_place
 from artbench.protocol import recipes
 from artbench.regimes import REGIMES
 from artbench.results.published import published_papers
@@ -39,12 +47,14 @@ def site_files(
     colours = (f".c{n} {{ --colour: light-dark({light}, {dark}); }}\n" for n, (light, dark) in enumerate(PALETTE))
     yield "static/colours.css", "".join(colours).encode()
     yield from pictures.files.items()
-    yield page("index.html", "index.html", boards=boards, **_home_tables(boards))
+    home = _home_tables(boards)
+    yield page("index.html", "index.html", boards=boards, **home)
     yield page("method.html", "method.html", protocol=recipes)
     yield page("submitting.html", "submitting.html")
     yield from downloads("downloads/leaderboard", boards).items()
     for board in boards:
-        yield page(board.page, "task.html", board=board, places=verdicts.places(board), **_task_tables(board))
+        tables = _task_tables(board, home["opened"])
+        yield page(board.page, "task.html", board=board, places=verdicts.places(board), **tables)
         yield from verdicts.verdict_files(board)
         yield from downloads(f"downloads/tasks/{board.file_name}", [board]).items()
         for track in board.tracks:
@@ -60,7 +70,7 @@ def _best_tables(boards: Sequence[TaskBoard]) -> list[list[grids.Placed]]:
     return next(filter(None, (grids.tables_by_kind(boards, standing) for standing in STANDINGS)), [])
 
 
-def _home_tables(boards: Sequence[TaskBoard]) -> dict[str, object]:
+def _home_tables(boards: Sequence[TaskBoard]) -> dict[str, Any]:
     kinds = [grids.largest(tables) for tables in _best_tables(boards)]
     # A score from a tenth of the images must not stand beside one from all of them.
     fraction = max((tables[0].table.fraction for tables in kinds), default=1)
@@ -73,9 +83,9 @@ def _home_tables(boards: Sequence[TaskBoard]) -> dict[str, object]:
     }
 
 
-def _task_tables(board: TaskBoard) -> dict[str, object]:
+def _task_tables(board: TaskBoard, opened_at_home: str | None) -> dict[str, object]:
     tables = [kind[0] for kind in _best_tables([board])]
-    opened = grids.fullest([grids.across_tasks([each]) for each in tables]).name if tables else None
+    opened = grids.fullest([grids.across_tasks([each]) for each in tables], opened_at_home).name if tables else None
     return {
         "opened": next((each.track.anchor for each in tables if each.track.kind == opened), None),
         "overview": grids.across_regimes(tables),
@@ -99,6 +109,8 @@ def templates() -> jinja2.Environment:
         points=lambda share, decimals=1: "–" if share is None else points(share, decimals),
         fraction=share_text,
         size=size_text,
+        hardware=hardware_text,
+        name_parts=name_parts,
         general="{:g}".format,
         thousands="{:,}".format,
         millions=lambda count: f"{count / 1e6:,.1f}M" if count >= 100_000 else f"{count:,}",
@@ -108,9 +120,10 @@ def templates() -> jinja2.Environment:
         pieces=re.compile(r"(?<=[_/.:])").split,
     )
     environment.globals.update(
-        regimes=REGIMES,
+        regimes={name: REGIMES[name] for name in sorted(REGIMES, key=regime_place)},
         papers=published_papers(),
         pairs=pairs,
+        style_of=style_of,
         size_bands=SIZE_BANDS,
         interval_axis=figures.interval_axis,
         reasons_for_no_interval=reasons_for_no_interval,

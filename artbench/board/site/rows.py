@@ -12,6 +12,7 @@ from artbench.base.digests import content_digest
 from artbench.base.text import slug
 from artbench.board.configurations import components_of, configuration_of, is_from_plugin
 from artbench.board.verification import Checked
+from artbench.plugins.contract import LIBRARY_PREFIXES
 from artbench.protocol.recipes import DEFAULT_OPTIMIZER, OFFICIAL_SEED
 from artbench.protocol.settings import describe_changes
 from artbench.regimes import REGIMES
@@ -30,6 +31,7 @@ LABELLED_SETTINGS = ("lr", "batch_size", "max_epochs")
 # Each band of model sizes, with the number of parameters at which the next begins.
 SIZE_BANDS = {"Under 15M": 15e6, "15M to 50M": 50e6, "50M to 200M": 200e6, "200M and over": float("inf")}
 HUB_SOURCE = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)", re.ASCII)
+LIBRARY_NAME = re.compile(r"(timm:(?:\S*/)?|hf:\S*/|open_clip:)([\w-]+(?:\.\d[\w-]*)*)(\S*)(.*)")
 
 
 class Setup(NamedTuple):
@@ -61,6 +63,14 @@ class Row:
     """The same for runs that differ only in their task, their fraction or who ran them."""
     label: str
     """The model, with whichever of its settings are not the usual ones."""
+    colour: int = 0
+    """Its model's place among the board's, by name."""
+
+    @property
+    def pretraining_parts(self) -> tuple[str, str]:
+        """The data, and any remark in brackets after it, which must not part it from the same data in a filter."""
+        data, _, remark = self.pretraining.partition(" (")
+        return (data, remark[:-1]) if remark.endswith(")") else (self.pretraining, "")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -135,7 +145,12 @@ def entries_of(passed: Iterable[Checked]) -> list[ResultRow]:
         key=lambda entry: (len(entry.checked.reproduced_by), -entry.accuracy, entry.name, entry.checked.reproduced_by),
     )
     entries = {(entry.checked.standing, configuration_of(entry.result)): entry for entry in preferred_last}
-    return with_distinct_labels(sorted(entries.values(), key=lambda entry: entry.name))
+    return with_colours(with_distinct_labels(sorted(entries.values(), key=lambda entry: entry.name)))
+
+
+def with_colours(rows: Sequence[AnyRow]) -> list[AnyRow]:
+    places = {model: place for place, model in enumerate(sorted({row.model for row in rows}))}
+    return [replace(row, colour=places[row.model]) for row in rows]
 
 
 def with_distinct_labels(rows: Sequence[ResultRow]) -> list[ResultRow]:
@@ -163,7 +178,7 @@ def _entry(checked: Checked) -> ResultRow:
     result = checked.result
     assert result is not None and checked.predictions is not None
     metrics = shown_metrics(result.metrics, checked.predictions, result.protocol_version)
-    weights, accuracy = result.model_details.weights, metrics.accuracy
+    accuracy = metrics.accuracy
     digest = content_digest(checked.path / RESULT_FILE)
     # Each task has its own prompt, which must not keep a model's runs on several tasks apart.
     recipe = result.recipe.model_dump_json(exclude=set(REGIMES[result.regime].task_settings))
@@ -178,7 +193,7 @@ def _entry(checked: Checked) -> ResultRow:
         model=result.model,
         optimizer=result.optimizer,
         family=FAMILY_NAMES.get(result.model_details.family, result.model_details.family),
-        pretraining=(weights.trained_on or "Undisclosed") if weights else NO_PRETRAINING,
+        pretraining=_pretraining(result),
         fraction=result.fraction,
         per_class=train_images / len(result.data.classes) if REGIMES[result.regime].uses_labels else 0,
         accuracy=accuracy.mean,
@@ -187,6 +202,13 @@ def _entry(checked: Checked) -> ResultRow:
         setup=Setup(components_of(result), result.seed, result.shots, recipe),
         label=label_of(result),
     )
+
+
+def _pretraining(result: Result) -> str:
+    if not (weights := result.model_details.weights):
+        return NO_PRETRAINING
+    # Nobody is asked about a library's model, so nobody has kept anything back.
+    return weights.trained_on or ("Not recorded" if result.model.startswith(LIBRARY_PREFIXES) else "Undisclosed")
 
 
 def reported_row(published: Published) -> ReportedRow:
@@ -223,6 +245,16 @@ def label_of(result: Result) -> str:
         result.seed != OFFICIAL_SEED and f"seed {result.seed}",
     ]
     return " · ".join(part for part in parts if part)
+
+
+def name_parts(label: str) -> tuple[str, str, str, str]:
+    """A library's model as its library and owner, its network, and its weights' tag; then the rest of the label."""
+    found = LIBRARY_NAME.fullmatch(label)
+    return (found[1], found[2], found[3], found[4]) if found else ("", label, "", "")
+
+
+def hardware_text(recorded: str) -> str:
+    return re.sub(r"\b1 threads\b", "1 thread", recorded)
 
 
 def share_text(fraction: float) -> str:

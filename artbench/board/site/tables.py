@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from artbench.base.digests import digest_of
 from artbench.base.text import slug
 from artbench.board.comparison import comparison_key
-from artbench.board.site.rows import AnyRow, ReportedRow, ResultRow, reported_row
+from artbench.board.site.rows import AnyRow, ReportedRow, ResultRow, reported_row, with_colours
 from artbench.protocol.folds import FOLDS, folds_of
 from artbench.protocol.recipes import PROTOCOL_VERSION
 from artbench.regimes import REGIMES
@@ -22,6 +22,12 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 STANDINGS = ("official", "pending", "unofficial")
+# From the one that learns least from the task to the one that learns most. Any other regime comes after these.
+REGIME_ORDER = ("zero-shot", "knn", "ots", "probe", "multilayer", "lora", "ft", "scratch")
+
+
+def regime_place(name: str) -> int:
+    return [*REGIME_ORDER, *REGIMES].index(name)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -96,7 +102,7 @@ class Track(Generic[AnyRow]):
     @property
     def order(self) -> tuple[int, int, bool]:
         """The latest protocol first."""
-        return -self.protocol, list(REGIMES).index(self.regime), self.tuned
+        return -self.protocol, regime_place(self.regime), self.tuned
 
     @property
     def rows(self) -> list[AnyRow]:
@@ -167,7 +173,7 @@ class TaskBoard:
 def task_boards(entries: Sequence[ResultRow]) -> list[TaskBoard]:
     """Tasks with results come first, then the other built-in ones."""
     ours = grouped(entries, lambda entry: entry.result.task)
-    theirs = grouped(map(reported_row, published_figures()), lambda row: row.published.task)
+    theirs = grouped(with_colours([reported_row(each) for each in published_figures()]), lambda row: row.published.task)
     builtin = builtin_tasks()
     names = {*ours, *(name for name, definition in builtin.items() if not definition.synthetic)}
     return [
@@ -240,7 +246,7 @@ def table_of(entries: Iterable[ResultRow]) -> Table[ResultRow]:
 
 
 def _reported_tracks(reported: Sequence[ReportedRow]) -> list[Track[ReportedRow]]:
-    by_name = sorted(reported, key=lambda row: (list(REGIMES).index(row.published.regime), row.label))
+    by_name = sorted(reported, key=lambda row: (regime_place(row.published.regime), row.label))
     return [
         Track(
             standing="reported",

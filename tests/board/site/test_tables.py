@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 import artbench
 from artbench.base.digests import digest_of
 from artbench.board.site import grids, tables
-from artbench.board.site.charts import linear_axis, log_axis, share_axis
+from artbench.board.site.charts import COLOURS, Plot, linear_axis, log_axis, share_axis
 from artbench.board.site.confusion import MAX_CLASSES, confusion_of
-from artbench.board.site.costs import cost_figures
+from artbench.board.site.costs import cost_figures, regime_figures
 from artbench.board.site.figures import result_figures, track_figures
-from artbench.board.site.rows import entries_of
+from artbench.board.site.rows import entries_of, name_parts
 from artbench.board.verification import check_results
 from artbench.results.published import published_figures, published_recall
 from artbench.results.schema import Curves
@@ -226,3 +226,72 @@ def test_a_run_from_scratch_does_not_hide_a_models_pretraining_in_the_regimes_ta
     [page, *_] = boards()
     [line] = grids.across_regimes(grids.Placed(page, track, track.tables[0]) for track in page.tracks).lines
     assert all(line.cells) and line.row.pretraining == "ImageNet-1k"
+
+
+def test_regimes_go_by_how_much_they_learn_and_a_model_keeps_its_colour_in_each(task):
+    for regime, models in {"ft": "bc", "ots": "abc", "zero-shot": "ac"}.items():
+        for model in models:
+            task.write(RESULTS, f"sim/{model}", 0.6, regime=regime)
+    [page, *_] = boards()
+    assert [track.regime for track in page.tracks] == ["zero-shot", "ots", "ft"]
+    charts = [figure.content for track in page.tracks for figure in track_figures(page, track)]
+    colours = {(each.label, each.style.colour) for chart in charts if isinstance(chart, Plot) for each in chart.series}
+    assert colours == {("sim/a", 0), ("sim/b", 1), ("sim/c", 2)}
+
+
+def test_with_more_models_than_colours_a_chart_repeats_none_and_still_shows_small_fractions(task):
+    for number in range(COLOURS + 2):
+        task.write(RESULTS, f"sim/{number:02}", 0.4 if number in (1, 2) else 0.7)
+    task.write(RESULTS, "sim/01", 0.3, fraction=0.1)
+    [page, *_] = boards()
+    charts = {figure.title: figure.content for figure in track_figures(page, page.tracks[0])}
+    assert len({series.style.colour for series in charts["Validation loss"].series}) == COLOURS
+    assert [series.label for series in charts["Accuracy against collection size"].series] == ["sim/01"]
+
+
+def test_fine_tuning_is_drawn_beside_multilayer_with_the_epochs_that_it_took(task):
+    for regime in ("ots", "ft"):
+        result = task.write(RESULTS, "sim/a", 0.6, regime=regime, hardware="CPU, 1 threads")
+    [page, *_] = boards()
+    same_again = tables.table_of([replace(page.entries[0])])
+    page.tracks.append(replace(page.tracks[0], regime="multilayer", tables=[same_again]))
+    [figure] = regime_figures(page)
+    assert "Multilayer probe, CNN" in [series.label for series in figure.content.series]
+    epochs = np.mean([fold.epochs for fold in result.folds])
+    assert "on CPU, 1 thread. " in figure.caption and f"took {epochs:.0f} epochs" in figure.caption
+
+
+def test_pretraining_is_filtered_without_its_remark_and_a_library_is_not_said_to_hide_it(task):
+    models = {"hf:lab/net": None, "sim/a": None, "sim/b": "ImageNet-1k", "timm:net.in1k": "ImageNet-1k (by its tag)"}
+    for model, data in models.items():
+        task.write(RESULTS, model, 0.6, trained_on=data)
+    assert {row.model: row.pretraining_parts for row in boards()[0].entries} == {
+        "hf:lab/net": ("Not recorded", ""),
+        "sim/a": ("Undisclosed", ""),
+        "sim/b": ("ImageNet-1k", ""),
+        "timm:net.in1k": ("ImageNet-1k", "by its tag"),
+    }
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("timm:", "vit_tiny_patch16_224", ".augreg_in21k", " · seed 1"),
+        ("timm:hf-hub:lab/", "net", "@v2", ""),
+        ("hf:google/", "mobilenet_v2_1.0_224", "", ""),
+        ("open_clip:", "ViT-B-32", "/openai", ""),
+        ("", "./net.py:net · sim/sgd", "", ""),
+    ],
+)
+def test_a_long_name_is_cut_around_its_network(parts):
+    assert name_parts("".join(parts)) == parts
+
+
+def test_a_tasks_page_opens_on_the_home_pages_regime(task):
+    with SimulatedTask("objects", ["cup", "jug", "vase", "bowl"]).built_in() as objects:
+        for regime, scores in {"ots": (0.61, 0.5), "probe": (0.6, 0.8)}.items():
+            for each, accuracy in zip((task, objects), scores, strict=True):
+                each.write(RESULTS, "sim/a", accuracy, regime=regime)
+        artbench.build_leaderboard(RESULTS, "site", **write_rules(Path(), [task, objects]))
+    for page in ("index.html", "tasks/painters.html"):
+        assert 'id="probe" data-opened' in Path("site", page).read_text("utf-8")
