@@ -133,7 +133,7 @@ class Plot:
         """Each name goes beside its point where it covers nothing. One that finds no such place is left out."""
         points = [
             (name, series, *place)
-            for series in self.series
+            for series in sorted(self.series, key=lambda series: len(series.names))  # the rare kinds get room first
             for name, place in zip(series.names, self.line(series), strict=False)
         ]
         taken = [_Box(x * width / 100, y * PLOT_HEIGHT / 100, MARKER_REACH, MARKER_REACH) for *_, x, y in points]
