@@ -73,7 +73,7 @@ def run_briefly(tmp_path):
     task = write_class_folders(tmp_path / "few", per_class=10, colours=dict(list(COLOURS.items())[:2]))
 
     def run(model, regime, **options):
-        epochs = {"max_epochs": 1} if REGIMES[regime].uses_optimizer else {}
+        epochs = {"max_epochs": 1, "set": {"min_epoch_steps": 0}} if REGIMES[regime].uses_optimizer else {}
         fraction = 0.1 if REGIMES[regime].uses_labels else 1
         return artbench.run(task, model, regime, fraction=fraction, fold=0, device="cpu", **epochs, **options)
 
