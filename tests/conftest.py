@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="module")
 def quick_garbage_collection():
-    """Each fold that trains collects garbage, and would spend most of its time on pytest's and the libraries' objects."""
+    """Each trained fold collects garbage, and would spend most of its time on the objects of pytest and torch."""
     gc.collect()
     gc.freeze()
 
