@@ -63,6 +63,11 @@ def queue():
     return sorted(slurm("squeue", "--noheader", "--array", "--format=%i"))
 
 
+def start_again(job):
+    """Without Slurm's usual wait. It kills a job that starts within the second in which it was requeued."""
+    slurm("scontrol", "update", f"JobId={job}", "StartTime=now+2")
+
+
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
@@ -125,7 +130,7 @@ def test_a_sweep_survives_ctrl_c_the_time_limit_and_a_cancelled_job(cluster, sta
     slurm("scancel", "--signal=USR2", submitted[1])
     until(lambda: len(journal("waiting")) == 3)
     assert "Restarts=1" in slurm("scontrol", "show", "job", submitted[1])
-    slurm("scontrol", "update", f"JobId={submitted[1]}", "StartTime=now")
+    start_again(submitted[1])
     assert not (home / "signing_key").exists()
     Path("key-away").rename(home / "signing_key")
     Path("pictures-away").rename(pictures)
@@ -156,7 +161,7 @@ def test_a_job_that_reaches_its_time_limit_is_requeued(cluster, start_sweep, pic
     [job] = queue()
     sweep.until(lambda: {"Restarts=1", "JobState=PENDING"} <= set(slurm("scontrol", "show", "job", job)))
     Path("gate-open").touch()
-    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+    start_again(job)
     assert [job["state"] for job in sweep.end()] == ["done"]
     assert sweep.said().count("Submitted") == len(journal("resumed")) == 1
 
