@@ -13,7 +13,6 @@ import artbench
 from artbench import BuildRequest, Saliency
 from artbench.collection.labelling.model_file import open_model_file
 from artbench.plugins.registry import find_model
-from artbench.training.devices import CPU
 from artbench.training.networks import ModelBuilder
 from artbench.training.saliency import heat_maps
 from artbench.training.saved_classifier import encoder_arrays
@@ -51,13 +50,16 @@ def hit_rate(file, model, places, out):
     return np.mean([(int(y * CELLS), int(x * CELLS)) == places[name] for name, (x, y) in peaks.items()])
 
 
-def randomised(file, model, seed):
-    fitted = open_model_file(file)
-    builder = ModelBuilder.of(find_model(model).spec, fitted.description.image_size, pretrained=False)
-    with CPU.seeded(seed):
-        fitted.arrays.update(encoder_arrays(builder.build().encoder, builder))
-    fitted.save()
-    return file
+def hit_rate_with_random_weights(file, model, places):
+    """Over three networks, since one may happen to favour a class's pattern. It overwrites the file's weights."""
+    rates = []
+    for seed in range(3):
+        fitted = open_model_file(file)
+        builder = ModelBuilder.of(find_model(model).spec, fitted.description.image_size, pretrained=False)
+        fitted.arrays.update(encoder_arrays(builder.build(seed).encoder, builder))
+        fitted.save()
+        rates.append(hit_rate(file, model, places, f"random-{seed}"))
+    return np.mean(rates)
 
 
 @pytest.mark.parametrize("name", ["cnn", "swin", "vit"])
@@ -70,7 +72,7 @@ def test_maps_point_at_the_deciding_patch_until_the_weights_are_randomised(name,
     )
     assert fitted.description.held_out_accuracy > 0.9
     trained = hit_rate(fitted.path, model, places, "trained")
-    chance = np.mean([hit_rate(randomised(fitted.path, model, seed), model, places, f"{seed}") for seed in (1, 2)])
+    chance = hit_rate_with_random_weights(fitted.path, model, places)
     print(f"{name}: {trained:.0%} on the patch, {chance:.0%} with random weights")
     assert trained >= 0.9
     assert chance <= 0.4
@@ -95,8 +97,8 @@ def test_pretrained_models_find_a_pattern_set_into_a_painting(model, decoys, rea
     write_patched(tmp_path / "known", 80 if decoys else 20, in_a_painting)
     places = write_patched(tmp_path / "new", 24, in_a_painting)
     file = artbench.fit("known", model, "m.safetensors", examples=False).path
-    trained = hit_rate(file, None, places, "trained")
-    chance = hit_rate(randomised(file, model, 1), None, places, "random")
+    trained = hit_rate(file, model, places, "trained")
+    chance = hit_rate_with_random_weights(file, model, places)
     print(f"{model}: {trained:.0%} on the patch, {chance:.0%} with random weights")
     assert trained >= 0.75
     assert chance <= 0.4
