@@ -150,5 +150,5 @@ def test_every_built_in_model_has_maps(name):
     encoder, head = backbone.encoder.eval().requires_grad_(False), nn.Linear(backbone.width, 3)
     _, maps = heat_maps(encoder, head, backbone.saliency, torch.randn(1, 3, 224, 224))
     assert len(maps) >= 4
-    assert (backbone.saliency.method == "attention-rollout") == ("vit" in name or name.endswith("_b_16"))
+    assert (backbone.saliency.method == "attention-rollout") == ("vit" in name or name.endswith(("_b_16", "_b_32")))
     assert all(grid.shape[0] == grid.shape[1] >= 7 and (grid.min(), grid.max()) == (0, 1) for grid in maps)
