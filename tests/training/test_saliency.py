@@ -89,6 +89,8 @@ def test_pretrained_models_find_a_pattern_set_into_a_painting(model, decoys, rea
     def in_a_painting(label, place, chance):
         pixels = np.array(Image.open(chance.choice(paintings)).convert("RGB").resize((225, 225)))
         cells = {tuple(chance.integers(CELLS, size=2)): (rows + n % 2 * columns) // (7 + n) for n in range(decoys)}
+        if not decoys:  # plain cells as dark and as light as the pattern, so that its brightness does not give it away
+            cells = {tuple(chance.integers(CELLS, size=2)): np.full_like(rows, shade) for shade in (0, 1)}
         for (row, column), pattern in (cells | {place: patterns[label]}).items():
             cell = pixels[75 * row :][:75, 75 * column :][:, :75]
             cell[:] = np.where(pattern[..., None] % 2, cell // 4, 255 - cell // 4)
