@@ -27,7 +27,7 @@ from artbench.collection.defaults import DEFAULT_FRAMING, DEFAULT_REGIME
 from artbench.collection.labelling.examples import Examples
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
 from artbench.collection.labelling.promise import UNLIKE, Promise, make_promise
-from artbench.collection.labelling.suggestions import Reading, Suggestions, suggest
+from artbench.collection.labelling.suggestions import Suggestions, suggest
 from artbench.runner.job import prepare_job
 from artbench.runner.options import RunOptions
 from artbench.runner.plan import make_plan
@@ -138,7 +138,7 @@ class Study:
         return open_model_file(artbench.fit(task, self.model, folder / "model.safetensors", examples=False).path)
 
     def predict(self, file: ModelFile, items: Sequence[Item], target: float) -> tuple[Suggestions, Promise]:
-        readings = (Reading(self.features.get(name, "damaged")) for item in items for name in item.files)
+        readings = (self.features.get(name, "damaged") for item in items for name in item.files)
         suggestions = suggest(file, {item.id: item.files for item in items}, readings, Examples({}))
         return suggestions, make_promise(file, [item.id for item in items], suggestions, target, by_object=True)
 

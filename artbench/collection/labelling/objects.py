@@ -3,8 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from artbench.base.digests import content_digest
 from artbench.base.errors import ArtbenchError, some_of
+from artbench.base.parallel import in_parallel
 from artbench.base.progress import say
+from artbench.collection.labelling.model_file import fingerprint
 from artbench.sheets.catalogue import read_catalogue
 from artbench.sheets.decisions import read_decisions
 from artbench.sheets.spelling import spelling_key
@@ -62,6 +65,19 @@ def unlabelled_objects(
             "Check the folder of images, and --file-column or --id-column.",
         )
     return {name: found for name, found in wanted.items() if found}, missing
+
+
+def learnt_places(objects: Objects, files: Mapping[str, Path], learnt: Collection[int]) -> list[int]:
+    """Of the objects with a photograph that the model learnt from, as it has after `import --reviewed` and `fit`."""
+
+    def is_learnt(name: str) -> bool:
+        try:
+            return fingerprint(content_digest(files[name])) in learnt
+        except OSError:  # which its row reports
+            return False
+
+    found = in_parallel(lambda names: any(map(is_learnt, names)), objects.values()) if learnt else ()
+    return [place for place, is_found in enumerate(found) if is_found]
 
 
 def decided_labels(sheets: Sequence[Path], objects: Objects) -> dict[int, str]:

@@ -20,7 +20,7 @@ from artbench.collection.labelling.label_sheet import (
 )
 from artbench.collection.labelling.model_code import find_code, restore
 from artbench.collection.labelling.model_file import ModelFile, open_model_file
-from artbench.collection.labelling.objects import Objects, decided_labels, unlabelled_objects
+from artbench.collection.labelling.objects import Objects, decided_labels, learnt_places, unlabelled_objects
 from artbench.collection.labelling.promise import SAMPLED, UNREADABLE, Basis, Promise, make_promise
 from artbench.collection.labelling.review_page import DEFAULT_SHOWN, ReviewRow, earlier_pages, write_review_page
 from artbench.collection.labelling.suggestions import Reading, Suggestions, read_images, suggest
@@ -119,6 +119,7 @@ def predict(
         target_precision,
         by_object=bool(catalogue),
         decided=decided,
+        learnt=learnt_places(objects, files, fitted.learnt),
         sample_size=sample,
     )
     batch = _Batch(objects, files, list(about.classes), suggestions, promise, decided)

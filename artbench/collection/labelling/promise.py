@@ -70,17 +70,18 @@ def make_promise(
     *,
     by_object: bool = False,
     decided: Mapping[int, str] | None = None,
+    learnt: Sequence[int] = (),
     sample_size: int | None = None,
 ) -> Promise:
     """`decided` holds a reviewer's labels by place. With a `sample_size`, the catalogue's rule is never relied on.
 
-    Objects that the model has learnt would flatter it, so they count neither in the batch's test nor in its sample.
+    Objects that the model has `learnt` would flatter it, so they count neither in the batch's test nor in its sample.
     """
     about, photographs, decided = file.description, suggestions.photographs, decided or {}
     readable, is_other = suggestions.ranked[:, 0] >= 0, _is_other(suggestions.ranked[:, 0], about)
     rule = catalogue_rule(file, target, combines=len(photographs.groups) > readable.sum())
     max_distance, found = about.max_distance, []
-    unseen = readable & ~np.isin(np.arange(len(ids)), list(suggestions.learnt))
+    unseen = readable & ~np.isin(np.arange(len(ids)), learnt)
     if max_distance is not None and unseen.any():
         found = differences(
             file.held_out,

@@ -4,31 +4,25 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artbench.base.digests import content_digest
 from artbench.base.parallel import chunks, in_parallel
 from artbench.base.progress import progress
 from artbench.collection.calibration import Floats, Scores, probabilities
 from artbench.collection.labelling.examples import Example, Examples
 from artbench.collection.labelling.label_sheet import RANKS, Guess
-from artbench.collection.labelling.model_file import ModelFile, fingerprint
+from artbench.collection.labelling.model_file import ModelFile
 from artbench.collection.labelling.novelty import MAX_COMPARED, Features
-from artbench.images.decoding import Decoded, decode
+from artbench.images.decoding import decode
 from artbench.tasks.table import Rows
 
 OBJECTS_AT_ONCE = 128
 IMAGES_AT_ONCE = 64
 
-
-class Reading(NamedTuple):
-    features: Features | str
-    """Or why the image cannot be read."""
-    learnt: bool = False
-    """The model learnt from this very file, as it has after `import --reviewed` and `fit`."""
+Reading = Features | str
+"""An image's features, or why it cannot be read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +34,6 @@ class Suggestions:
     chances: Floats
     distance: Floats
     errors: dict[int, str]
-    learnt: set[int]
-    """The objects with a photograph that the model learnt from."""
     similar: dict[int, list[Example]]
     photographs: Scores
     """Of each that can be read, with its object's place as its group."""
@@ -68,20 +60,13 @@ def combined(chances: Floats, distance: Floats, owners: Rows) -> tuple[Floats, F
 def read_images(
     paths: Iterable[Path], file: ModelFile, extract: Callable[[NDArray[np.uint8]], Features]
 ) -> Iterator[Reading]:
-    about, learnt = file.description, file.learnt
-
-    def read(path: Path) -> tuple[Decoded, bool]:
-        # One straight after the other, so that the file comes from the disk or the network only once.
-        image = decode(path, [about.image_size], about.framing)
-        try:
-            return image, bool(learnt) and fingerprint(content_digest(path)) in learnt
-        except OSError:  # which its row reports
-            return image, False
-
-    for images in chunks(in_parallel(read, paths), IMAGES_AT_ONCE):
-        sound = [image.pixels[0] for image, _ in images if not image.damage]
+    about = file.description
+    for images in chunks(
+        in_parallel(lambda path: decode(path, [about.image_size], about.framing), paths), IMAGES_AT_ONCE
+    ):
+        sound = [image.pixels[0] for image in images if not image.damage]
         features = iter(extract(np.stack(sound)) if sound else ())
-        yield from (Reading(image.damage or next(features), is_learnt) for image, is_learnt in images)
+        yield from (image.damage or next(features) for image in images)
 
 
 def suggest(
@@ -94,14 +79,13 @@ def suggest(
     shape = len(objects), min(RANKS, len(about.classes))
     ranked, top, furthest = np.full(shape, -1), np.zeros(shape), np.zeros(len(objects))
     errors: dict[int, str] = {}
-    learnt: set[int] = set()
     similar: dict[int, list[Example]] = {}
     offsets: dict[int, Features] = {}
     step = math.ceil(len(objects) / MAX_COMPARED)
     photographs = [(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, np.int64))]
     with progress("Labelling", len(objects)) as bar:
         for chunk in chunks(enumerate(objects.values()), OBJECTS_AT_ONCE):
-            if sound := list(_sound(chunk, readings, errors, learnt)):
+            if sound := list(_sound(chunk, readings, errors)):
                 groups, features = map(np.array, zip(*sound, strict=True))
                 chances = probabilities(head_logits(file.arrays, features), about.temperature)
                 distance = novelty.distances(features) if novelty else np.zeros(len(features))
@@ -121,7 +105,6 @@ def suggest(
         chances=top,
         distance=furthest,
         errors=errors,
-        learnt=learnt,
         similar=similar,
         photographs=Scores(predicted=predicted, confidence=confidence, distance=distance, groups=groups),
         offsets=offsets,
@@ -129,15 +112,12 @@ def suggest(
 
 
 def _sound(
-    objects: Iterable[tuple[int, Sequence[str]]], readings: Iterator[Reading], errors: dict[int, str], learnt: set[int]
+    objects: Iterable[tuple[int, Sequence[str]]], readings: Iterator[Reading], errors: dict[int, str]
 ) -> Iterator[tuple[int, Features]]:
-    """The features of each photograph that can be read, with its object's place. Adds to `errors` and `learnt`."""
+    """Each photograph's features, with its object's place. Adds to `errors` instead where it cannot be read."""
     for place, names in objects:
         for name in names:
-            features, is_learnt = next(readings)
-            if is_learnt:
-                learnt.add(place)
-            if isinstance(features, str):
-                errors.setdefault(place, f"{name}: {features}" if len(names) > 1 else features)
+            if isinstance(reading := next(readings), str):
+                errors.setdefault(place, f"{name}: {reading}" if len(names) > 1 else reading)
             else:
-                yield place, features
+                yield place, reading

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import openpyxl
@@ -86,16 +85,21 @@ def test_nothing_is_overwritten_unasked_and_inputs_never(model_file, pictures):
 
 
 def test_memory_holds_only_the_names_of_more_images(model_file, pictures):
-    peaks = []
+    """In a new process, since tracemalloc also counts the growth of any table that earlier tests have filled."""
     for count in (1, 300, 900):  # the first call imports
         (folder := Path(str(count))).mkdir()
         for number in range(count):
             (folder / f"{number}.jpg").hardlink_to(pictures / "red/0.jpg")
+    code = f"""
+import tracemalloc, artbench
+for count in "1", "300", "900":
+    if count != "1":
         tracemalloc.start()
-        artbench.predict(model_file, folder, f"{count}.xlsx", model=TINY, show=10)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert (peaks[2] - peaks[1]) / 600 < 1000  # one image's pixels alone are 3,072 bytes
+    artbench.predict({str(model_file)!r}, count, count + ".xlsx", model={TINY!r}, show=10)
+    print(tracemalloc.get_traced_memory()[1])
+    tracemalloc.stop()"""
+    _, fewer, more = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert 0 < (more - fewer) / 600 < 1000  # one image's pixels alone are 3,072 bytes
 
 
 def test_the_command_line(model_file, pictures):
