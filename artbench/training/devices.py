@@ -40,7 +40,8 @@ class Device:
     def hardware(self) -> str:
         if self.is_cuda:
             return torch.cuda.get_device_name(self.target)
-        return f"{cpu_name()}, {torch.get_num_threads()} threads" if self.is_cpu else "Apple GPU"
+        threads = torch.get_num_threads()
+        return f"{cpu_name()}, {threads} thread{'s' * (threads > 1)}" if self.is_cpu else "Apple GPU"
 
     def autocast(self) -> AbstractContextManager[Any]:
         return (

@@ -56,7 +56,7 @@ def test_each_regime_learns_on_the_gpu_that_it_chooses(run_tiny, regime):
         device=None,
         **(quick_training(regime)),
     )
-    assert "threads" not in result.hardware
+    assert "thread" not in result.hardware
     assert result.precision in (("bf16", "fp16") if torch.cuda.is_available() else ("fp32",))
     assert result.metrics.accuracy.mean > 0.8
     assert artbench.verify(result.path).ok

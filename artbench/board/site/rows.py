@@ -254,6 +254,7 @@ def name_parts(label: str) -> tuple[str, str, str, str]:
 
 
 def hardware_text(recorded: str) -> str:
+    """Signed results cannot be corrected, and many say "1 threads"."""
     return re.sub(r"\b1 threads\b", "1 thread", recorded)
 
 
