@@ -74,6 +74,23 @@ def test_unfused_attention_is_torchs_own(options):
     torch.testing.assert_close(unfused_attention(*inputs, **options), expected, atol=0.05, rtol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("queries", "keys"), [((20, 16), (30, 16)), ((11, 2, 9, 16), (1, 2, 5, 16)), ((11, 9, 16),) * 2]
+)
+def test_unfused_attention_takes_the_shapes_that_torch_takes(queries, keys):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape).bfloat16() for shape in (queries, keys, keys)]
+    expected = functional.scaled_dot_product_attention(*inputs)
+    torch.testing.assert_close(unfused_attention(*inputs), expected, atol=0.05, rtol=0.02)
+
+
+def test_unfused_attention_keeps_no_scores_for_the_backward_pass():
+    inputs, kept = torch.randn(3, 2, 4, 50, 8).bfloat16().requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: kept.append(each.shape) or each, lambda each: each):
+        unfused_attention(*inputs)
+    assert kept and (50, 50) not in [shape[-2:] for shape in kept]
+
+
 def test_a_transformer_trains_with_unfused_attention_and_gets_the_gradients_of_fp32(monkeypatch):
     monkeypatch.setattr(onednn, "mkl_is_slow", lambda: True)
     torch.manual_seed(0)

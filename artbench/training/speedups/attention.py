@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from artbench.training.devices import Device
 
 # Beyond this, the scores of all pairs no longer fit the processor's cache.
 MAX_UNFUSED_TOKENS = 600
+PIECES_OF_A_BATCH = 8
 
 
 def fuse_attention(encoder: nn.Module, device: Device, frozen: bool) -> None:
@@ -29,5 +31,13 @@ def unfused_attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **o
     if not is_plain or value.dtype != torch.bfloat16 or key.shape[-2] > MAX_UNFUSED_TOKENS:
         return functional.scaled_dot_product_attention(query, key, value, *args, **options)
     scale = query.shape[-1] ** -0.5 if options.get("scale") is None else options["scale"]
-    weights: Tensor = (query * scale @ key.mT).softmax(-1)
-    return weights @ value
+    is_batch = query.ndim > 2 and query.shape[:-2] == key.shape[:-2] == value.shape[:-2]
+    if not (is_batch and torch.is_grad_enabled()):
+        return _attend(query * scale, key, value)
+    # A whole batch's scores, kept for the backward pass, would add a quarter to training's memory.
+    pieces = zip(*(each.chunk(PIECES_OF_A_BATCH) for each in (query * scale, key, value)), strict=True)
+    return torch.cat([checkpoint(_attend, *piece, use_reentrant=False) for piece in pieces])
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return (query @ key.mT).softmax(-1) @ value
