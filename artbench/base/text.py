@@ -27,6 +27,10 @@ def percent(share: float, decimals: int = 1) -> str:
     return f"{points(share, decimals)}%"
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.9g} {noun}{'' if count == 1 else 's'}"
+
+
 def byte_size(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{0 if size >= 1e7 else 1}f} MB"
 

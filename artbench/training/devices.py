@@ -16,6 +16,7 @@ import torch
 
 from artbench.base.errors import ArtbenchError, is_out_of_memory
 from artbench.base.progress import say
+from artbench.base.text import counted
 from artbench.training import nvidia
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -40,8 +41,7 @@ class Device:
     def hardware(self) -> str:
         if self.is_cuda:
             return torch.cuda.get_device_name(self.target)
-        threads = torch.get_num_threads()
-        return f"{cpu_name()}, {threads} thread{'s' * (threads > 1)}" if self.is_cpu else "Apple GPU"
+        return f"{cpu_name()}, {counted(torch.get_num_threads(), 'thread')}" if self.is_cpu else "Apple GPU"
 
     def autocast(self) -> AbstractContextManager[Any]:
         return (

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from artbench.base.text import byte_size, percent, points, printable
+from artbench.base.text import byte_size, counted, percent, points, printable
 from artbench.board.site import costs, figures, grids, verdicts
 from artbench.board.site.charts import PALETTE, style_of
 from artbench.board.site.confusion import confusion_of
@@ -114,7 +114,7 @@ def templates() -> jinja2.Environment:
         general="{:g}".format,
         thousands="{:,}".format,
         millions=lambda count: f"{count / 1e6:,.1f}M" if count >= 100_000 else f"{count:,}",
-        counted=lambda count, noun: f"{count:,.9g} {noun}{'' if count == 1 else 's'}",
+        counted=counted,
         byte_size=byte_size,
         short_digests=lambda text: re.sub(r"\b([0-9a-f]{8})[0-9a-f]{56}\b", r"\1…", text),
         pieces=re.compile(r"(?<=[_/.:])").split,
